@@ -1,0 +1,1 @@
+"""The models that both papers compare against, one plain module a file."""

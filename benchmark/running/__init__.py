@@ -1,0 +1,1 @@
+"""Planning runs and getting them done."""

@@ -1,0 +1,1 @@
+"""Ablations, sensitivity studies and tuning."""

@@ -1,0 +1,26 @@
+"""What the harness knows about a model without importing it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Fidelity = Literal["library", "authors' code", "paper", "third-party", "reconstruction", "original", "plug-in"]
+
+# A list gives an option's choices, a (low, high) pair its range, and (low, high, "log") a log range.
+SearchSpace = Mapping[str, list[Any] | tuple[Any, ...]]
+
+
+@dataclass(frozen=True)
+class ModelEntry:
+    name: str
+    builder: str | Callable[..., Any]  # "module:function", imported when first needed, or the function
+    fidelity: Fidelity
+    citation: str = ""
+    bib_key: str = ""  # in reports/references.bib
+    version: str = "1"  # raise it when the mathematics changes
+    learning_rate: float = 3e-3
+    bf16: bool = False  # it trains faster in bfloat16 on a CPU that has it
+    cuda_graph: bool = False  # its training step can be captured as a CUDA graph
+    windows_per_s: float = 1000  # rough training rate on one core: orders the queue and estimates time
+    search_space: SearchSpace = field(default_factory=dict)
+    developed_on: tuple[str, ...] = ()  # datasets that its design has seen

@@ -1,0 +1,1 @@
+"""Datasets, splits, noise and the leakage audit. Nothing here imports torch."""
