@@ -1,0 +1,37 @@
+"""A reproducible benchmark for bearing fault diagnosis under noise."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+# Set before either library can be imported: the harness contacts no host that the user did not name.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+
+if TYPE_CHECKING:
+    from bearingbench.protocols.errors import UserError as UserError
+
+# Each name's module is imported on first use, so `import bearingbench` does not load torch.
+_HOMES = {
+    "UserError": "protocols.errors",
+    "add_noise": "protocols.noise",
+    "create_model": "zoo.building",
+    "list_models": "zoo.registry",
+    "list_protocols": "protocols.registry",
+    "load_results": "reports.frame",
+    "profile": "cost.profiling",
+    "register_model": "zoo.plugins",
+    "run": "running.api",
+    "selective_scan": "proposed.scan",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bearingbench' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"bearingbench.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

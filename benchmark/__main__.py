@@ -1,0 +1,3 @@
+from bearingbench.cli import main
+
+main()

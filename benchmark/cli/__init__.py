@@ -1,0 +1,22 @@
+"""The command line. A command imports what it needs when it runs, so that `--help` is instant."""
+
+import importlib
+import sys
+import warnings
+
+from bearingbench.cli.app import app
+from bearingbench.protocols.errors import UserError
+
+# Each of these modules adds its commands to `app`; `--help` lists them in this order.
+COMMAND_MODULES = ("run", "listing", "tables", "studies", "data", "profile", "deploy")
+
+
+def main() -> None:
+    for name in COMMAND_MODULES:
+        importlib.import_module(f"bearingbench.cli.{name}")
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    try:
+        app(prog_name="bearingbench")
+    except (UserError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
