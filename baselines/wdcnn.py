@@ -1,0 +1,46 @@
+"""WDCNN: a deep convolutional network with a wide first kernel (Zhang et al. 2017)."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+
+def _stage(inputs: int, outputs: int, kernel: int, stride: int = 1, padding: int = 0) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv1d(inputs, outputs, kernel, stride, padding),
+        nn.BatchNorm1d(outputs),
+        nn.ReLU(inplace=True),
+        nn.MaxPool1d(2),
+    )
+
+
+class WDCNN(nn.Module):
+    """With `adabn`, the harness calls `adapt` on unlabelled test windows before it scores them."""
+
+    def __init__(
+        self, num_classes: int, window: int = 1024, in_channels: int = 1, adabn: bool = False
+    ) -> None:
+        super().__init__()
+        if window < 1024:
+            raise ValueError(f"window must be at least 1024 samples, not {window}")
+        self.sees_test_inputs = adabn
+        self.features = nn.Sequential(
+            _stage(in_channels, 16, 64, stride=16, padding=24),
+            _stage(16, 32, 3, padding=1),
+            _stage(32, 64, 3, padding=1),
+            _stage(64, 64, 3, padding=1),
+            _stage(64, 64, 3),
+            nn.Flatten(),
+        )
+        positions = (window // 256 - 2) // 2
+        self.head = nn.Sequential(
+            nn.Linear(64 * positions, 100), nn.BatchNorm1d(100), nn.ReLU(), nn.Linear(100, num_classes)
+        )
+
+    def forward(self, windows: Tensor) -> Tensor:
+        return self.head(self.features(windows))
+
+    def adapt(self, batches: Iterable[Tensor]) -> None:
+        """AdaBN: replace every batch norm's statistics by those of `batches`. No weight changes."""
+        torch.optim.swa_utils.update_bn((batch for batch in batches if len(batch) > 1), self)
