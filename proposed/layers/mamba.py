@@ -1,0 +1,40 @@
+"""The Mamba block of Gu and Dao, with mamba-ssm's parameter names, initialisation and discretisation."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bearingbench.proposed.scan import selective_scan
+
+
+class Mamba(nn.Module):
+    """(batch, length, width) in and out."""
+
+    def __init__(self, width: int, state: int = 16, conv: int = 4, expand: int = 2) -> None:
+        super().__init__()
+        inner, rank = expand * width, math.ceil(width / 16)
+        self.splits = (rank, state, state)
+        self.in_proj = nn.Linear(width, 2 * inner, bias=False)
+        self.conv1d = nn.Conv1d(inner, inner, conv, padding=conv - 1, groups=inner)
+        self.x_proj = nn.Linear(inner, rank + 2 * state, bias=False)
+        self.dt_proj = nn.Linear(rank, inner)
+        self.A_log = nn.Parameter(torch.arange(1.0, state + 1).log().repeat(inner, 1))
+        self.D = nn.Parameter(torch.ones(inner))
+        self.out_proj = nn.Linear(inner, width, bias=False)
+        for parameter in (self.A_log, self.D):
+            parameter._no_weight_decay = True  # type: ignore[attr-defined]
+
+        # Steps start log-uniform in 0.001..0.1: the bias is their inverse softplus.
+        step = torch.empty(inner).uniform_(math.log(1e-3), math.log(0.1)).exp()
+        with torch.no_grad():
+            self.dt_proj.weight.uniform_(-(rank**-0.5), rank**-0.5)
+            self.dt_proj.bias.copy_(step.expm1().log())
+
+    def forward(self, x: Tensor) -> Tensor:
+        u, gate = self.in_proj(x).chunk(2, -1)
+        u = F.silu(self.conv1d(u.transpose(1, 2))[..., : x.shape[1]].transpose(1, 2))
+        step, B, C = self.x_proj(u).split(self.splits, -1)
+        y = selective_scan(u, F.softplus(self.dt_proj(step)), -self.A_log.exp(), B, C, self.D)
+        return self.out_proj(y * F.silu(gate))
