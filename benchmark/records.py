@@ -46,6 +46,7 @@ class RunSpec(Frozen):
     seed: int
     fold: int
     tuned_trials: int = 0  # the size of the search that chose the options
+    trial: str | None = None  # names the study trial that this run is part of; a trial never sees test data
 
 
 class DataFacts(Frozen):
@@ -76,7 +77,7 @@ class Checkpoint(Frozen):
     """One point of the learning curve."""
 
     windows: int  # trained on so far
-    train_loss: float
+    train_loss: float | None  # none for a scikit-learn model
     validation_loss: float | None = None
     validation_accuracy: float | None = None
     validation_macro_f1: float | None = None
@@ -86,6 +87,7 @@ class Training(Frozen):
     curve: tuple[Checkpoint, ...]
     selected: int  # index of the checkpoint whose weights were kept
     still_rising: bool  # the validation score was still rising at the end
+    pruned: bool = False  # a search stopped it early
     seconds: float  # in training steps alone
     windows_per_s: float
 
@@ -126,7 +128,8 @@ class RunRecord(Record):
     cost_key: str  # shared with the cost records of the same network
     environment: Environment | None = None
     training: Training | None = None
-    evaluations: tuple[Evaluation, ...] = ()  # none for a search trial, which never sees test data
+    evaluations: tuple[Evaluation, ...] = ()
+    validation_scores: tuple[Evaluation, ...] = ()  # a trial has these instead, from validation windows
     weights_sha256: str | None = None
 
 

@@ -2,12 +2,23 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
-Fidelity = Literal["library", "authors' code", "paper", "third-party", "reconstruction", "original", "plug-in"]
+Fidelity = Literal[
+    "library", "authors' code", "paper", "third-party", "reconstruction", "original", "plug-in"
+]
 
 # A list gives an option's choices, a (low, high) pair its range, and (low, high, "log") a log range.
 SearchSpace = Mapping[str, list[Any] | tuple[Any, ...]]
+
+
+class Shape(NamedTuple):
+    """What the data decides about a model. A builder gets those of these keywords that it names."""
+
+    num_classes: int
+    window: int
+    sample_rate: float
+    in_channels: int
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,44 @@
+"""What a worker is asked for, and what it answers. The driver imports this without torch."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from bearingbench.protocols.corpus import Fold
+from bearingbench.protocols.noise import NoiseKind
+from bearingbench.records import Checkpoint, Environment, Evaluation, RunSpec, Training
+from bearingbench.zoo.entry import Shape
+from bearingbench.zoo.packing import PackedModel
+
+# Raise it when splits, noise, training or scoring change what a run computes.
+PIPELINE_VERSION = 1
+
+Condition = tuple[NoiseKind, float]  # a kind of noise and its SNR
+Pruner = Callable[[Sequence[Checkpoint]], bool]  # given the curve so far: stop here?
+ReportProgress = Callable[[float], None]  # takes the share of the job that is done
+
+
+@dataclass(frozen=True)
+class Job:
+    spec: RunSpec
+    model: PackedModel
+    shape: Shape
+    fold: Fold
+    conditions: tuple[Condition, ...]  # to score under
+    device: str = "cpu"
+    threads: int = 1
+    weights: bytes | None = None  # stored ones, which spare the training
+    pruner: Pruner | None = None
+
+    @property
+    def training_windows(self) -> int:
+        setting = self.spec.setting
+        return setting.budget_windows or (setting.recipe.epochs or 1) * len(self.fold.train)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    environment: Environment
+    traits: dict[str, bool]  # what tables mark: fields of `ModelFacts`
+    scores: tuple[Evaluation, ...]
+    training: Training | None  # none where stored weights were scored
+    weights: bytes | None

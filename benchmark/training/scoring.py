@@ -1,0 +1,66 @@
+"""Score a trained model on noisy windows, always in float32."""
+
+import copy
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from bearingbench.protocols.corpus import Corpus, Windows
+from bearingbench.protocols.hashing import stream_seed
+from bearingbench.protocols.noise import mix, standardise
+from bearingbench.records import Evaluation
+from bearingbench.training.job import Condition
+from bearingbench.training.metrics import confusion_matrix, metrics
+
+BATCH_SAMPLES = {"cpu": 2**16, "cuda": 2**19}
+
+
+class Diverged(ArithmeticError):
+    """A loss or a logit is not finite."""
+
+
+def _batches(inputs: Tensor, device: str) -> Iterable[Tensor]:
+    return inputs.to(device).split(max(2, BATCH_SAMPLES[device] // inputs[0].numel()))
+
+
+@torch.no_grad()
+def logits_of(model: nn.Module, inputs: Tensor, device: str) -> Tensor:
+    model.eval()
+    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        logits = torch.cat([model(batch) for batch in _batches(inputs, device)]).float().cpu()
+    if not logits.isfinite().all():
+        raise Diverged("the model's outputs are not finite")
+    return logits
+
+
+def predict(model: Any, inputs: Tensor, device: str) -> np.ndarray:
+    if isinstance(model, nn.Module):
+        return logits_of(model, inputs, device).argmax(dim=1).numpy()
+    return np.asarray(model.predict(inputs.flatten(1).numpy()), dtype=np.int64)
+
+
+def _adapted(model: Any, inputs: Tensor, seed: int, device: str) -> Any:
+    """A copy fitted to unlabelled inputs, shuffled so that their order does not give the classes away."""
+    order = np.random.default_rng(stream_seed("adaptation", seed=seed)).permutation(len(inputs))
+    model = copy.deepcopy(model)
+    model.adapt(batch for batch in _batches(inputs[order], device) if len(batch) > 1)
+    return model
+
+
+def evaluate(
+    model: Any, corpus: Corpus, windows: Windows, conditions: Iterable[Condition], seed: int, device: str
+) -> tuple[Evaluation, ...]:
+    clean = corpus.cut(windows)
+    noises = {kind: corpus.fixed_noise(windows, kind, seed) for kind in dict(conditions)}
+    evaluations = []
+    for kind, snr_db in conditions:
+        inputs = torch.from_numpy(standardise(mix(clean, noises[kind], snr_db)))
+        scored = _adapted(model, inputs, seed, device) if getattr(model, "sees_test_inputs", False) else model
+        confusion = confusion_matrix(windows.labels, predict(scored, inputs, device), len(corpus.classes))
+        evaluations.append(
+            Evaluation(snr_db=snr_db, noise=kind, confusion=confusion.tolist(), **metrics(confusion))
+        )
+    return tuple(evaluations)

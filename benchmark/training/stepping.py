@@ -1,0 +1,102 @@
+"""One optimisation step: eager, or replayed as a CUDA graph."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from bearingbench.protocols.schema import Recipe
+
+WARM_UP_SHARE = 0.3  # of a one-cycle schedule
+EAGER_STEPS = 3  # before a graph is captured: they create the optimiser's state and compile kernels
+
+
+def schedule_factor(schedule: str, progress: float) -> float:
+    """The learning rate over its peak, `progress` of the way through a run."""
+
+    def cosine(start: float, end: float, share: float) -> float:
+        return end + (start - end) * (1 + math.cos(math.pi * share)) / 2
+
+    if schedule == "constant":
+        return 1.0
+    if schedule == "cosine":
+        return cosine(1, 0, progress)
+    if progress < WARM_UP_SHARE:
+        return cosine(1 / 25, 1, progress / WARM_UP_SHARE)
+    return cosine(1, 0, (progress - WARM_UP_SHARE) / (1 - WARM_UP_SHARE))
+
+
+def make_optimizer(model: nn.Module, recipe: Recipe, learning_rate: float) -> torch.optim.Optimizer:
+    if own := getattr(model, "configure_optimizer", None):
+        return own(learning_rate)
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    groups: list[dict[str, Any]] = [
+        {"params": [each for each in trained if not hasattr(each, "_no_weight_decay")]},
+        {"params": [each for each in trained if hasattr(each, "_no_weight_decay")], "weight_decay": 0.0},
+    ]
+    groups = [group for group in groups if group["params"]]
+    fused = all(parameter.is_floating_point() for parameter in trained)
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(groups, learning_rate, recipe.momentum, 0, recipe.weight_decay, fused=fused)
+    return torch.optim.AdamW(groups, learning_rate, weight_decay=recipe.weight_decay, fused=fused)
+
+
+class Stepper:
+    """Trains a model one batch at a time, and never waits for the device."""
+
+    def __init__(self, model: nn.Module, optimizer: torch.optim.Optimizer, device: str, bf16: bool) -> None:
+        self.model, self.optimizer, self.device, self.bf16 = model, optimizer, device, bf16
+        self.peak_rates = [group["lr"] for group in optimizer.param_groups]
+        self.loss_sum = torch.zeros((), device=device)
+
+    def _update(self, inputs: Tensor, labels: Tensor) -> None:
+        self.optimizer.zero_grad()
+        own_loss = getattr(self.model, "training_loss", None)
+        with torch.autocast(self.device, torch.bfloat16, enabled=self.bf16, cache_enabled=False):
+            loss = own_loss(inputs, labels) if own_loss else F.cross_entropy(self.model(inputs), labels)
+        loss.backward()
+        self.optimizer.step()
+        self.loss_sum += loss.detach()
+
+    def step(self, inputs: Tensor, labels: Tensor, rate_factor: float) -> None:
+        for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
+            group["lr"] = peak * rate_factor
+        self._update(inputs, labels)
+
+    def take_loss_sum(self) -> float:
+        """The sum of the losses since the last call."""
+        total = self.loss_sum.item()
+        self.loss_sum.zero_()
+        return total
+
+
+class GraphStepper(Stepper):
+    """These models are bound by kernel launches on a GPU, and a graph launches a whole step at once."""
+
+    def __init__(self, model: nn.Module, optimizer: torch.optim.Optimizer, device: str, bf16: bool) -> None:
+        super().__init__(model, optimizer, device, bf16)
+        for group in optimizer.param_groups:
+            group.update(lr=torch.tensor(group["lr"], device=device), capturable=True)
+        self.graph = torch.cuda.CUDAGraph()
+        self.stream = torch.cuda.Stream()
+        self.steps = 0
+
+    def step(self, inputs: Tensor, labels: Tensor, rate_factor: float) -> None:
+        for group, peak in zip(self.optimizer.param_groups, self.peak_rates, strict=True):
+            group["lr"].fill_(peak * rate_factor)
+        if self.steps < EAGER_STEPS:
+            self.stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self.stream):
+                self._update(inputs, labels)
+            torch.cuda.current_stream().wait_stream(self.stream)
+        else:
+            if self.steps == EAGER_STEPS:
+                self.inputs, self.labels = inputs.clone(), labels.clone()
+                with torch.cuda.graph(self.graph, stream=self.stream):
+                    self._update(self.inputs, self.labels)
+            self.inputs.copy_(inputs)
+            self.labels.copy_(labels)
+            self.graph.replay()
+        self.steps += 1

@@ -1,0 +1,114 @@
+"""The three things that a worker does: check a model, perform a run, and measure a cost."""
+
+import platform
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from bearingbench.cost.profiling import profile
+from bearingbench.hardware import hardware_name
+from bearingbench.proposed import scan
+from bearingbench.protocols.corpus import Corpus
+from bearingbench.protocols.errors import UserError
+from bearingbench.protocols.hashing import stream_seed
+from bearingbench.records import Environment
+from bearingbench.training.fitting import fit_estimator, fit_network
+from bearingbench.training.job import Job, Outcome, ReportProgress
+from bearingbench.training.restoring import load_weights, save_weights
+from bearingbench.training.scoring import evaluate
+from bearingbench.zoo.building import build
+
+LIBRARIES = ("torch", "numpy", "numba", "triton", "mamba_ssm", "timm", "sklearn")  # recorded where imported
+LATENCY_FIT_WINDOWS = 5000  # an estimator keeps no weights, so it is fitted again to be timed
+
+
+@contextmanager
+def _fresh_model(job: Job) -> Iterator[Any]:
+    """The job's model, under settings that owe nothing to what this process did before."""
+    seed = stream_seed("weights", seed=job.spec.seed, fold=job.spec.fold)
+    entry = job.model.unpack()  # first, since importing a plug-in may draw random numbers
+    threads = torch.get_num_threads()
+    torch.set_num_threads(job.threads)
+    torch.set_flush_denormal(True)  # denormal numbers slow a CPU a hundredfold
+    torch.backends.cudnn.deterministic = True
+    torch.manual_seed(seed)
+    np.random.seed(seed % 2**32)
+    random.seed(seed)
+    scan.forget_backend()
+    try:
+        model = build(entry, job.shape, job.spec.options)
+        yield model.to(job.device) if isinstance(model, nn.Module) else model
+    finally:
+        torch.set_num_threads(threads)
+        torch.set_flush_denormal(False)
+
+
+def _device_of(model: Any, job: Job) -> str:
+    return job.device if isinstance(model, nn.Module) else "cpu"
+
+
+def check_model(job: Job, corpus: Corpus, report: ReportProgress) -> None:
+    """Refuse a model that cannot be built, or whose output is not a logit per class."""
+    with _fresh_model(job) as model, torch.no_grad():
+        if not isinstance(model, nn.Module):
+            return
+        batch = 3 if job.shape.num_classes == 2 else 2
+        inputs = torch.randn(batch, job.shape.in_channels, job.shape.window, device=job.device)
+        output = model.eval()(inputs)
+        found = tuple(output.shape) if isinstance(output, torch.Tensor) else f"a {type(output).__name__}"
+        if found != (batch, job.shape.num_classes):
+            raise UserError(
+                f"{job.spec.model} returns {found} for an input of shape {tuple(inputs.shape)}. It must return "
+                f"logits of shape (batch, num_classes), here {(batch, job.shape.num_classes)}: "
+                "end it with a layer of `num_classes` outputs, which its builder gets as a keyword."
+            )
+
+
+def _environment(model: Any, job: Job) -> Environment:
+    libraries = {"bearingbench": version("bearingbench"), "python": platform.python_version()}
+    return Environment(
+        hardware=hardware_name(_device_of(model, job)),
+        device=_device_of(model, job),
+        threads=job.threads,
+        scan_backend=scan.last_backend(),
+        libraries=libraries
+        | {name: str(sys.modules[name].__version__) for name in LIBRARIES if name in sys.modules},
+    )
+
+
+def perform_run(job: Job, corpus: Corpus, report: ReportProgress) -> Outcome:
+    """Train, unless the job brings weights, and score under each of its conditions."""
+    with _fresh_model(job) as model:
+        training, weights = None, None
+        if not isinstance(model, nn.Module):
+            training = fit_estimator(model, job, corpus)
+        elif job.weights is None:
+            training = fit_network(model, job.model.unpack(), job, corpus, report)
+            weights = save_weights(model)
+        else:
+            load_weights(model, job.weights)
+        windows = job.fold.validation if job.spec.trial else job.fold.test
+        scores = evaluate(model, corpus, windows, job.conditions, job.spec.seed, job.device)
+        traits = {
+            "own_loss": hasattr(model, "training_loss"),
+            "own_optimizer": hasattr(model, "configure_optimizer"),
+            "sees_test_inputs": bool(getattr(model, "sees_test_inputs", False)),
+        }
+        return Outcome(_environment(model, job), traits, scores, training, weights)
+
+
+def measure_cost(job: Job, corpus: Corpus, report: ReportProgress) -> dict[str, Any]:
+    """The measured fields of a `CostRecord`."""
+    with _fresh_model(job) as model:
+        if not isinstance(model, nn.Module):
+            fit_estimator(model, job, corpus, LATENCY_FIT_WINDOWS)
+        cost = profile(model, job.shape.window, job.shape.in_channels)
+        fields = ("params", "macs", "flops", "uncounted", "latency_ms", "latency_p95_ms")
+        return {name: getattr(cost, name) for name in fields} | {"hardware": hardware_name(job.device)}

@@ -1,0 +1,52 @@
+"""Build a model from its entry."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import nn
+
+from bearingbench.protocols.errors import UserError
+from bearingbench.zoo.entry import ModelEntry, Shape
+from bearingbench.zoo.options import builder_of, builder_parameters, resolve_options, split_options
+from bearingbench.zoo.registry import model_entry
+
+
+def build(entry: ModelEntry, shape: Shape, options: Mapping[str, Any]) -> Any:
+    """A network or a scikit-learn estimator. `options` are resolved ones."""
+    named = builder_parameters(entry)
+    keywords = {name: value for name, value in shape._asdict().items() if name in named}
+    for name, value in split_options(entry, options)[0].items():
+        wants_tuple = isinstance(named.get(name), tuple) and isinstance(value, list)
+        keywords[name] = tuple(value) if wants_tuple else value
+    try:
+        model = builder_of(entry)(**keywords)
+    except (ValueError, TypeError) as error:
+        raise UserError(f"Cannot build {entry.name} with {keywords}: {error}") from error
+    if isinstance(model, nn.Module):
+        vars(model)["input_shape"] = (shape.in_channels, shape.window)  # so that `profile(model)` knows it
+        if any(map(nn.parameter.is_lazy, model.parameters())):
+            with torch.no_grad():
+                model.eval()(torch.zeros(1, shape.in_channels, shape.window))
+            model.train()
+    elif hasattr(model, "fit") and hasattr(model, "predict"):
+        model.input_shape = (shape.in_channels, shape.window)
+    else:
+        raise UserError(
+            f"The builder of {entry.name} returned {type(model).__name__}. "
+            "It must return a torch.nn.Module or a scikit-learn classifier."
+        )
+    return model
+
+
+def create_model(
+    name: str,
+    num_classes: int = 10,
+    window: int = 1024,
+    sample_rate: float = 12_000,
+    in_channels: int = 1,
+    **options: Any,
+) -> Any:
+    """A freshly initialised model from (batch, in_channels, window) to logits, or an estimator."""
+    entry = model_entry(name)
+    return build(entry, Shape(num_classes, window, sample_rate, in_channels), resolve_options(entry, options))

@@ -1,0 +1,66 @@
+"""A model's entry in a form that travels to a worker on any machine."""
+
+import pickle
+import sys
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from bearingbench.protocols.errors import UserError
+from bearingbench.protocols.hashing import digest
+from bearingbench.zoo.entry import ModelEntry, Shape
+from bearingbench.zoo.sources import Source
+
+
+@cache
+def _private_copy(sources: tuple[Source, ...]) -> tempfile.TemporaryDirectory[str]:
+    folder = tempfile.TemporaryDirectory(prefix="bearingbench-")
+    for source in sources:
+        path = Path(folder.name, source.name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(source.text)
+    return folder
+
+
+@dataclass(frozen=True)
+class PackedModel:
+    version: str
+    pickled_entry: bytes  # held in memory and sent to our own workers; never stored
+    sources: tuple[Source, ...] = ()  # a plug-in's files, as they were when it was versioned
+
+    def unpack(self) -> ModelEntry:
+        """The entry, built from the versioned files even if they are elsewhere or have been edited."""
+        if all(source.path.is_file() and source.path.read_bytes() == source.text for source in self.sources):
+            roots = {str(source.root) for source in self.sources}
+        else:
+            roots = {_private_copy(self.sources).name}
+        sys.path[:0] = sorted(roots - set(sys.path))
+        return pickle.loads(self.pickled_entry)
+
+
+def pack(entry: ModelEntry, shape: Shape, options: Mapping[str, Any]) -> PackedModel:
+    if isinstance(entry.builder, str):
+        return PackedModel(entry.version, pickle.dumps(entry))
+    import torch
+
+    from bearingbench.zoo.building import build
+    from bearingbench.zoo.versioning import inspect_builder, parameter_shapes
+
+    code, sources = inspect_builder(entry.builder)
+    try:
+        pickled_entry = cloudpickle.dumps(entry)
+    except (TypeError, RuntimeError, pickle.PicklingError) as error:
+        raise UserError(
+            f"{entry.name} uses something that cannot be sent to a worker ({error}). "
+            "Move the model to a file of its own and import it."
+        ) from error
+    shapes = None
+    with suppress(Exception), torch.random.fork_rng(devices=[]):  # a worker reports what is wrong with it
+        shapes = parameter_shapes(build(entry, shape, options))
+    return PackedModel(digest(code, shapes)[:8], pickled_entry, tuple(sources))
