@@ -1,0 +1,71 @@
+"""Building blocks that several baselines share.
+
+The 1-D networks treat a signal as an image of one row, (batch, channels, 1, length). The mathematics is
+that of Conv1d, but only the 2-D operators have the channels-last kernels that are fast on a CPU.
+"""
+
+import torch
+from torch import Tensor, nn
+
+
+def require_window(window: int, shortest: int) -> None:
+    if window < shortest:
+        raise ValueError(f"window must be at least {shortest} samples, not {window}")
+
+
+class RowConv(nn.Conv2d):
+    """A 1-D convolution along a row."""
+
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int,
+        stride: int = 1,
+        padding: int = 0,
+        dilation: int = 1,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(inputs, outputs, (1, kernel), (1, stride), (0, padding), (1, dilation), bias=bias)
+
+
+def conv_norm(inputs: int, outputs: int, kernel: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
+    """A convolution padded to divide the length by its stride, then batch norm."""
+    padding = (dilation * (kernel - 1) + 2 - stride) // 2
+    conv = RowConv(inputs, outputs, kernel, stride, padding, dilation, bias=False)
+    nn.init.kaiming_normal_(conv.weight, mode="fan_out", nonlinearity="relu")
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs))
+
+
+def conv_norm_relu(
+    inputs: int, outputs: int, kernel: int, stride: int = 1, dilation: int = 1
+) -> nn.Sequential:
+    return conv_norm(inputs, outputs, kernel, stride, dilation).append(nn.ReLU(inplace=True))
+
+
+def halving_pool() -> nn.MaxPool2d:
+    return nn.MaxPool2d((1, 2))
+
+
+def average(rows: Tensor) -> Tensor:
+    """Each channel's mean over the length: (batch, channels)."""
+    return nn.functional.adaptive_avg_pool2d(rows, 1).flatten(1)
+
+
+class ResidualBlock(nn.Module):
+    """ResNet's basic block. `refine` acts on the residual branch just before the sum."""
+
+    def __init__(
+        self, inputs: int, outputs: int, stride: int = 1, dilation: int = 1, refine: nn.Module | None = None
+    ) -> None:
+        super().__init__()
+        self.residual = nn.Sequential(
+            conv_norm_relu(inputs, outputs, 3, stride, dilation),
+            conv_norm(outputs, outputs, 3, dilation=dilation),
+            refine or nn.Identity(),
+        )
+        keeps_shape = inputs == outputs and stride == 1
+        self.shortcut = nn.Identity() if keeps_shape else conv_norm(inputs, outputs, 1, stride)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return torch.relu_(self.residual(rows) + self.shortcut(rows))
