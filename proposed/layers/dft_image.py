@@ -1,0 +1,62 @@
+"""Lai et al.'s input: a window's 2-D spectrum folded into an image (equations 1 and 2), and its bands."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bearingbench.proposed.layers.channels import FilteredChannels
+
+FILTER_SIZE = 10
+COLUMNS = 32
+PHASES = 8  # hidden units of the MLP per complex row of the spectrum
+
+
+class DFTImage(nn.Module):
+    """(batch, sensors, window) to (batch, window / 32, 32, planes), a plane per channel and sensor."""
+
+    def __init__(self, sensors: int, channels: Sequence[str]) -> None:
+        super().__init__()
+        self.filters = FilteredChannels(FILTER_SIZE, channels)
+        rows = len(self.filters.channels)
+        self.planes = rows * sensors
+        self.hidden = nn.Linear(2 * self.planes, PHASES * self.planes)
+        self.output = nn.Linear(PHASES * self.planes, self.planes)
+
+        # The DFT across each sensor's rows, as a real matrix on real parts followed by imaginary parts.
+        dft = torch.kron(torch.fft.fft(torch.eye(rows), norm="ortho").contiguous(), torch.eye(sensors))
+        across = torch.cat([torch.cat([dft.real, -dft.imag], 1), torch.cat([dft.imag, dft.real], 1)])
+        self.register_buffer("across_rows", across, persistent=False)
+        self._start_as_magnitudes()
+
+    @torch.no_grad()
+    def _start_as_magnitudes(self) -> None:
+        """A window's phase is random. Rectified projections at evenly spread phases sum to a magnitude."""
+        angles = torch.arange(PHASES)[:, None] * (2 * math.pi / PHASES)
+        each = torch.eye(self.planes)
+        self.hidden.weight.copy_(torch.cat([each.kron(angles.cos()), each.kron(angles.sin())], 1))
+        self.output.weight.copy_(each.kron(torch.full((1, PHASES), math.pi / PHASES)))
+        self.hidden.bias.zero_()
+        self.output.bias.zero_()
+
+    def spectrum(self, x: Tensor) -> Tensor:
+        """The orthonormal 2-D DFT as (batch, window, 2 * planes): real parts, then imaginary parts."""
+        with torch.autocast(x.device.type, enabled=False):
+            half = torch.view_as_real(torch.fft.rfft(self.filters(x), norm="ortho"))
+            real, imaginary = half.unbind(-1)
+            # A real row's upper bins are the conjugates of its lower ones. ONNX has only the real FFT.
+            upper = torch.cat([real, -imaginary], 1)[..., 1:-1].flip(-1)
+            along = torch.cat([torch.cat([real, imaginary], 1), upper], -1)
+            return F.linear(along.transpose(1, 2), self.across_rows)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.output(F.relu(self.hidden(self.spectrum(x)))).unflatten(1, (-1, COLUMNS))
+
+
+def bands(rows: int, count: int) -> list[slice]:
+    """`count` equal, evenly spaced bands that cover `rows` rows and overlap by about a quarter."""
+    hop = 3 * rows // (3 * count + 1)
+    height = rows - (count - 1) * hop
+    return [slice(i * hop, i * hop + height) for i in range(count)]
