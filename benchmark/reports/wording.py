@@ -1,0 +1,102 @@
+"""How settings and numbers are written in tables, captions and figures."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from bearingbench.protocols.schema import CLEAN, TrainNoise
+from bearingbench.records import Setting
+
+METRIC_NAMES = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "macro_f1": "Macro-F1"}
+SETTING_NAMES = {
+    "fingerprint": "data fingerprint",
+    "train_noise": "training noise",
+    "regime": "",
+}
+
+
+def snr_name(snr: float) -> str:
+    return "clean" if snr == CLEAN else f"{snr:g} dB"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def value_text(value: object) -> str:
+    """An option's value, as it would be typed after `--set`."""
+    if isinstance(value, float):
+        return f"{value:g}"
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+def options_text(options: Mapping[str, Any]) -> list[str]:
+    return [f"{name}={value_text(value)}" for name, value in sorted(options.items())]
+
+
+def si(number: float) -> str:
+    """Three significant digits with a metric prefix: 55.1k, 1.86M."""
+    rounded = float(f"{number:.3g}")
+    for size, prefix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if rounded >= size:
+            return f"{rounded / size:#.3g}".rstrip(".") + prefix
+    return f"{rounded:g}"
+
+
+def unique(names: Iterable[str], separator: str) -> list[str]:
+    """The names, with a number after any that has come before."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for name in names:
+        candidate = name
+        while seen[candidate]:
+            seen[name] += 1
+            candidate = f"{name}{separator}{seen[name]}"
+        seen[candidate] = 1
+        numbered.append(candidate)
+    return numbered
+
+
+def slug(text: str) -> str:
+    text = re.sub(r"(?<!\w)-(?=\d)", "minus", text.lower())
+    return re.sub(r"[^a-z0-9]+", "-", text)[:100].strip("-") or "table"
+
+
+def noise_text(noise: TrainNoise) -> str:
+    if noise.regime == "clean":
+        return "none (clean)"
+    details = [noise.kind, "at each test SNR"]
+    if noise.regime == "mixed":
+        low, high = noise.snr_range
+        details[1:] = [f"{low:g} to {high:g} dB", f"{noise.clean_share:.0%} left clean"]
+    return f"{noise.regime} ({', '.join(details)}{'' if noise.fresh else ', one draw a window'})"
+
+
+def budget_text(setting: Setting) -> str:
+    if setting.budget_windows is not None:
+        return f"{setting.budget} ({setting.budget_windows:,} training windows a run)"
+    return f"{setting.budget} ({'at most ' if setting.recipe.patience else ''}{setting.recipe.epochs} epochs)"
+
+
+def setting_facts(setting: Setting) -> dict[str, str]:
+    """Every field of a setting, nested ones too, under the name that a reader knows it by."""
+    facts = {}
+    for name, value in setting.model_dump(mode="json").items():
+        leaves = {(name, key): leaf for key, leaf in value.items()} if isinstance(value, dict) else {}
+        for path, leaf in (leaves or {(name,): value}).items():
+            words = (SETTING_NAMES.get(part, part.replace("_", " ")) for part in path)
+            facts[" ".join(words).strip()] = value_text(leaf)
+    return facts
+
+
+def varying(facts: Sequence[Mapping[str, str]]) -> list[str]:
+    """The names under which the facts do not all agree."""
+    names = dict.fromkeys(name for each in facts for name in each)
+    differing = [name for name in names if len({each.get(name) for each in facts}) > 1]
+    if "budget" in differing and len({each["budget"] for each in facts}) == len(
+        {(each["budget"], each["budget windows"]) for each in facts}
+    ):
+        return [name for name in differing if name != "budget windows"]  # the budget's name implies them
+    return differing

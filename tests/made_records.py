@@ -1,0 +1,173 @@
+"""Fabricated records, for tests of what is computed from them."""
+
+import random
+
+from bearingbench.protocols.hashing import digest
+from bearingbench.protocols.schema import CLEAN, Recipe, TrainNoise
+from bearingbench.records import (
+    Checkpoint,
+    CostRecord,
+    DataFacts,
+    Environment,
+    Evaluation,
+    ModelFacts,
+    RunRecord,
+    RunSpec,
+    Setting,
+    StudyRecord,
+    Training,
+    Variant,
+)
+from bearingbench.store import Results, Store
+
+CREATED = "2026-01-01T00:00:00+00:00"
+GRID = (CLEAN, 6.0, 3.0, 0.0, -3.0, -6.0, -9.0, -12.0)
+CLASSES = ("normal", "inner", "outer", "ball")
+
+
+def setting(protocol="rig-time", regime="mixed", **changes):
+    fields = {
+        "protocol": protocol,
+        "protocol_version": 1,
+        "pipeline_version": 1,
+        "fingerprint": "f" * 16,
+        "window": 1024,
+        "split": {"kind": "time"},
+        "train_noise": TrainNoise(regime=regime),
+        "recipe": Recipe(),
+        "budget": "quick",
+        "budget_windows": 50_000,
+    }
+    return Setting(**fields | changes)
+
+
+def evaluation(snr, score, noise="white", classes=CLASSES):
+    right, wrong = round(300 * score), round(300 * (1 - score) / (len(classes) - 1))
+    return Evaluation(
+        snr_db=snr,
+        noise=noise,
+        accuracy=score,
+        precision=min(score + 0.01, 1),
+        recall=score,
+        macro_f1=max(score - 0.01, 0),
+        confusion=[[right if true == said else wrong for said in classes] for true in classes],
+    )
+
+
+def run(
+    model="net",
+    scores=None,
+    *,
+    on=None,
+    noise="white",
+    data=None,
+    facts=None,
+    rising=False,
+    error=None,
+    **spec,
+):
+    """A run with `scores` by SNR: none for a search trial, or for a run that failed with `error`."""
+    on = on or setting()
+    defaults = {"model_version": "1", "options": {}, "learning_rate": 3e-3, "precision": "fp32"}
+    spec = RunSpec(setting=on, model=model, **defaults | {"train_snr": None, "seed": 0, "fold": 0} | spec)
+    data_facts = {
+        "dataset": on.protocol.split("-")[0],
+        "classes": CLASSES,
+        "sample_rate": 12_000,
+        "channels": 1,
+        "recordings": ("a", "b"),
+        "unverified": (),
+        "missing": (),
+        "simulated": False,
+        "folds": ("all",),
+        "verdict": "no shared samples",
+        "audit": {},
+    }
+    data = DataFacts(**data_facts | (data or {}))
+    final = max(scores.values()) if scores else 0.5
+    curve = [
+        Checkpoint(
+            windows=5000 * step,
+            train_loss=2 / step,
+            validation_loss=2.2 / step,
+            validation_accuracy=final * (1 - 0.5**step),
+            validation_macro_f1=final * (1 - 0.5**step),
+        )
+        for step in range(1, 6)
+    ]
+    training = Training(curve=curve, selected=4, still_rising=rising, seconds=10, windows_per_s=5000)
+    return RunRecord(
+        id=spec.digest(),
+        created=CREATED,
+        status="failed" if error else "finished",
+        error=error,
+        spec=spec,
+        protocol={"name": on.protocol, "test_noise": {"kind": noise}},
+        data=data,
+        model=ModelFacts(**{"fidelity": "paper", "citation": "", "bib_key": ""} | (facts or {})),
+        cost_key=digest(model, spec.options),
+        environment=Environment(
+            hardware="Test CPU", device="cpu", threads=1, scan_backend=None, libraries={}
+        ),
+        training=None if error else training,
+        evaluations=[evaluation(snr, score, noise, data.classes) for snr, score in (scores or {}).items()],
+    )
+
+
+def seeds(model, scores, snr=-6.0, **more):
+    """A run for each of `scores`, at one SNR."""
+    return [run(model, {snr: score}, seed=seed, **more) for seed, score in enumerate(scores)]
+
+
+def cost(model="net", options=None, *, hardware="Test CPU", params=55_000, macs=1_200_000, **changes):
+    key = digest(model, options or {})
+    fields = {"threads": 1, "uncounted": (), "latency_ms": 0.25, "latency_p95_ms": 0.31}
+    return CostRecord(
+        id=digest(key, hardware),
+        created=CREATED,
+        cost_key=key,
+        model=model,
+        options=options or {},
+        hardware=hardware,
+        params=params,
+        macs=macs,
+        flops=macs and 2 * macs,
+        **fields | changes,
+    )
+
+
+def variant(label, runs, factors=None, **more):
+    ids = [each.id for each in runs]
+    return Variant(label=label, model=runs[0].spec.model, factors=factors or {}, runs=ids, **more)
+
+
+def study(name, kind, variants, **more):
+    return StudyRecord(
+        id=digest(name), created=CREATED, name=name, kind=kind, description="", variants=variants, **more
+    )
+
+
+def field(models, protocols=("rig-time",), seed_count=3, snrs=GRID):
+    """Plausible results, in which earlier models tend to do better."""
+    draw = random.Random(0)
+    runs = []
+    for protocol in protocols:
+        for index, model in enumerate(models):
+            knee = -13 + 8 * index / len(models) + draw.uniform(-1, 1)
+            for seed in range(seed_count):
+                scores = {snr: 0.2 + 0.8 / (1 + 1.5 ** (knee + draw.gauss(0, 0.4) - snr)) for snr in snrs}
+                runs.append(run(model, scores, on=setting(protocol), seed=seed))
+    costs = [
+        cost(model, params=int(10 ** draw.uniform(4, 7)), macs=int(10 ** draw.uniform(5, 9)), latency_ms=ms)
+        for model, ms in zip(models, (10 ** draw.uniform(-1, 1.5) for _ in models), strict=True)
+    ]
+    return Results(runs, costs)
+
+
+def saved(results, folder):
+    """Write the records as a store would, without its waits for the disk."""
+    for record in (*results.runs, *results.costs, *results.studies):
+        path = Store(folder).path(type(record), record.id)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(record.model_dump_json())
+    return folder
