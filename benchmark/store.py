@@ -4,6 +4,7 @@ import hashlib
 import os
 import uuid
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -25,9 +26,9 @@ def now() -> str:
 
 def write_atomically(path: Path, content: bytes) -> None:
     """After a crash or a full disk, `path` holds its old content or all of the new."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
             file.write(content)
             file.flush()
@@ -36,7 +37,8 @@ def write_atomically(path: Path, content: bytes) -> None:
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}.") from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 class DamagedRecord(UserError):
@@ -51,7 +53,8 @@ def _read(kind: type[R], path: Path) -> R:
         if first["loc"] == ("format",):
             raise DamagedRecord(f"{path} is from a newer bearingbench: upgrade to read it.") from None
         where = ".".join(map(str, first["loc"]))
-        raise DamagedRecord(f"{path} is damaged ({f'{where}: ' if where else ''}{first['msg']}).") from None
+        cause = f"{where}: {first['msg']}" if where else first["msg"]
+        raise DamagedRecord(f"{path} is damaged ({cause}). Delete it, and its command redoes it.") from None
 
 
 class Store:
@@ -73,6 +76,20 @@ class Store:
     def get(self, kind: type[R], record_id: str) -> R | None:
         path = self.path(kind, record_id)
         return _read(kind, path) if path.exists() else None
+
+    def read_all(self, kind: type[R], damaged: list[str]) -> list[R]:
+        """Every record of a kind. `damaged` gets a message for each that cannot be read."""
+        records = []
+        for path in sorted((self.folder / FOLDERS[kind]).glob("[!.]*.json")):
+            try:
+                records.append(_read(kind, path))
+            except DamagedRecord as error:
+                damaged.append(str(error))
+        return records
+
+    def require_writable(self) -> None:
+        """Fail now rather than after the first training."""
+        write_atomically(self.folder / "locks" / "writable", b"yes")
 
     def put(self, record: Record) -> None:
         write_atomically(self.path(type(record), record.id), record.model_dump_json().encode() + b"\n")
@@ -123,21 +140,14 @@ def read_results(folders: Iterable[str | Path]) -> Results:
     costs: dict[str, CostRecord] = {}
     studies: dict[str, StudyRecord] = {}
 
-    def read_all(kind: type[R], store: Store) -> Iterable[R]:
-        for path in sorted((store.folder / FOLDERS[kind]).glob("[!.]*.json")):
-            try:
-                yield _read(kind, path)
-            except DamagedRecord as error:
-                results.damaged.append(str(error))
-
     for store in map(Store, folders):
         if not any((store.folder / name).is_dir() for name in FOLDERS.values()):
             raise UserError(f"No records in {store.folder}. Name the folder that `run` had as --out.")
-        for run in read_all(RunRecord, store):
+        for run in store.read_all(RunRecord, results.damaged):
             runs[run.id] = merge_runs(runs[run.id], run) if run.id in runs else run
             if runs[run.id] is run:
                 results.stores[run.id] = store
-        costs = {cost.id: cost for cost in read_all(CostRecord, store)} | costs
-        studies = {study.id: study for study in read_all(StudyRecord, store)} | studies
+        costs = {cost.id: cost for cost in store.read_all(CostRecord, results.damaged)} | costs
+        studies = {study.id: study for study in store.read_all(StudyRecord, results.damaged)} | studies
     results.runs, results.costs, results.studies = [*runs.values()], [*costs.values()], [*studies.values()]
     return results

@@ -34,3 +34,27 @@ Plugins = Annotated[
 ModelSettings = Annotated[
     list[str] | None, typer.Option("--set", metavar="MODEL.OPTION=VALUE", help="Change a model's option.")
 ]
+Models = Annotated[str | None, typer.Option(metavar="A,B", help="Default: the protocol's own. Or `all`.")]
+BudgetName = Annotated[
+    str | None, typer.Option(metavar="smoke|quick|full|N", help="Training length; N is a number of windows.")
+]
+Seeds = Annotated[int | None, typer.Option(metavar="N", help="Repeats. Default: the budget's.")]
+TrainNoiseRegime = Annotated[
+    str | None, typer.Option(metavar="clean|matched|mixed", help="Noise in training.")
+]
+TrainNoiseKind = Annotated[str | None, typer.Option(metavar="white|pink|impulsive", help="Its kind.")]
+TestNoiseKind = Annotated[
+    str | None, typer.Option(metavar="white|pink|impulsive", help="The test noise's kind.")
+]
+Snrs = Annotated[str | None, typer.Option(metavar="clean,0,-6", help="The test SNRs, in dB.")]
+Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where to train.")]
+Precision = Annotated[str, typer.Option(metavar="auto|fp32|bf16", help="Of training; scoring is in float32.")]
+Workers = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Runs at once; 0 for this process. Default: fits cores and memory."),
+]
+Threads = Annotated[
+    int | None, typer.Option(metavar="N", help="Threads a run. Default: 1, unless cores are idle.")
+]
+RayAddress = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
+Track = Annotated[bool, typer.Option(help="Copy the records to MLflow.")]

@@ -1,1 +1,93 @@
-"""Commands."""
+"""`list`."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bearingbench.cli.app import DEFAULT_OUT, Out, Plugins, app
+
+Rows = Iterator[tuple[str, ...]]  # the first is the header
+
+
+class Subject(StrEnum):
+    models = "models"
+    protocols = "protocols"
+    datasets = "datasets"
+    studies = "studies"
+    runs = "runs"
+
+
+def _models() -> Rows:
+    from bearingbench.zoo.registry import list_models, model_entry
+
+    yield "model", "fidelity", "source"
+    for entry in map(model_entry, list_models()):
+        yield entry.name, entry.fidelity, entry.citation
+
+
+def _protocols() -> Rows:
+    from bearingbench.protocols.registry import list_protocols, list_suites, load_protocol
+
+    yield "protocol", "description"
+    for name in list_protocols():
+        yield name, load_protocol(name).description
+    for name, members in list_suites().items():
+        yield name, f"Suite of {len(members)}: {', '.join(members)}"
+
+
+def _datasets() -> Rows:
+    from bearingbench.protocols.datasets.registry import DATASETS
+
+    yield "dataset", "rate", "title", "terms"
+    for dataset in DATASETS.values():
+        yield dataset.name, f"{dataset.sample_rate / 1000:g} kHz", dataset.title, dataset.terms
+
+
+def _studies() -> Rows:
+    from bearingbench.studies.registry import list_studies
+
+    yield "study", "command", "description"
+    yield from list_studies()
+
+
+def _runs(out: Path) -> Rows:
+    from bearingbench.store import read_results
+
+    results = read_results([out])
+    for message in results.damaged:
+        typer.echo(f"Warning: {message}", err=True)
+    yield "run", "protocol", "model", "training noise", "budget", "seed", "fold", "status"
+    for run in sorted(
+        results.runs, key=lambda run: (run.spec.setting.protocol, run.spec.model, run.spec.seed)
+    ):
+        spec, setting = run.spec, run.spec.setting
+        yield (
+            run.id,
+            setting.protocol,
+            " ".join([spec.model, *(f"{name}={value}" for name, value in spec.options.items())]),
+            setting.train_noise.regime + ("" if spec.train_snr is None else f" {spec.train_snr:g} dB"),
+            setting.budget,
+            str(spec.seed),
+            str(spec.fold),
+            run.status + (" trial" if spec.trial else ""),
+        )
+
+
+@app.command("list")
+def list_(
+    subject: Annotated[Subject, typer.Argument(metavar="models|protocols|datasets|studies|runs")],
+    out: Out = DEFAULT_OUT,
+    plugins: Plugins = None,
+) -> None:
+    """List what can be run, or the runs in a folder."""
+    from bearingbench.zoo.plugins import load_plugins
+
+    load_plugins(plugins)
+    listings = {"models": _models, "protocols": _protocols, "datasets": _datasets, "studies": _studies}
+    rows = list(_runs(out) if subject is Subject.runs else listings[subject]())
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

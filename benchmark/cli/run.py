@@ -1,1 +1,120 @@
-"""Commands."""
+"""`run` and `ui`."""
+
+import os
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bearingbench.cli import app as common
+from bearingbench.cli.app import DEFAULT_OUT, app
+from bearingbench.protocols.errors import UserError
+
+if TYPE_CHECKING:
+    from bearingbench.running.planning import PlannedRun
+    from bearingbench.running.runner import Runner
+
+
+def _print_plan(runner: "Runner", runs: "list[PlannedRun]") -> None:
+    from bearingbench.records import RunRecord
+    from bearingbench.running.progress import clock
+    from bearingbench.running.recording import is_complete
+
+    seconds = []
+    for run in runs:
+        is_done = is_complete(run, runner.store.get(RunRecord, run.id))
+        seconds += [] if is_done else [run.estimated_seconds]
+        print(f"{run.id}  {'done' if is_done else clock(run.estimated_seconds):>8}  {run}")
+    slots = runner.slots(len(runs))
+    total = clock(max([sum(seconds) / slots, *seconds]))
+    print(f"{len(seconds)} of {len(runs)} runs to do: roughly {total} on CPU cores, {slots} at a time.")
+
+
+@app.command()
+def run(
+    protocols: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[PROTOCOL]...", help="Names, suites, TOML files or manifests. Default: demo."
+        ),
+    ] = None,
+    models: common.Models = None,
+    budget: common.BudgetName = None,
+    seeds: common.Seeds = None,
+    train_noise: common.TrainNoiseRegime = None,
+    train_noise_kind: common.TrainNoiseKind = None,
+    noise: common.TestNoiseKind = None,
+    snr: common.Snrs = None,
+    window: common.Window = None,
+    split: common.SplitKind = None,
+    settings: common.ModelSettings = None,
+    plugins: common.Plugins = None,
+    data: common.DataDir = None,
+    allow_partial: common.AllowPartial = False,
+    out: common.Out = DEFAULT_OUT,
+    device: common.Device = "auto",
+    precision: common.Precision = "auto",
+    workers: common.Workers = None,
+    threads: common.Threads = None,
+    ray: common.RayAddress = None,
+    track: common.Track = True,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List the runs and estimate their time.")
+    ] = False,
+) -> None:
+    """Train and test models, and print the leaderboard. Finished runs are not redone."""
+    from bearingbench.reports.leaderboard import leaderboards
+    from bearingbench.reports.render import render
+    from bearingbench.running.api import results_of
+    from bearingbench.running.request import ProtocolChanges, plan_leaderboard
+    from bearingbench.running.runner import Runner, RunnerOptions
+    from bearingbench.zoo.options import parse_settings
+    from bearingbench.zoo.plugins import load_plugins
+
+    load_plugins(plugins)
+    changes = ProtocolChanges(budget, seeds, train_noise, train_noise_kind, noise, snr, window, split)
+    options = RunnerOptions(
+        out, data, allow_partial, device, precision, workers, threads, ray, track and not dry_run
+    )
+    with Runner(options) as runner:
+        runs = plan_leaderboard(runner, protocols or ["demo"], changes, models, parse_settings(settings))
+        if dry_run:
+            return _print_plan(runner, runs)
+        results = results_of(runs, runner.complete(runs), runner.store)
+        print(render(leaderboards(results)), flush=True)
+    if failed := [record for record in results.runs if record.error]:
+        print(
+            f"{len(failed)} of {len(runs)} runs failed; the same command tries them again.", file=sys.stderr
+        )
+        print(f"The first, {failed[0].id}: {failed[0].error}", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+@app.command()
+def ui(
+    out: common.Out = DEFAULT_OUT,
+    port: Annotated[int, typer.Option(metavar="N", min=1, max=65535, help="On 127.0.0.1.")] = 5000,
+) -> None:
+    """Serve MLflow's pages for the runs in a folder, on this machine only."""
+    from bearingbench.store import Store
+    from bearingbench.tracking import Tracker, sqlite_uri
+
+    if server := os.environ.get("MLFLOW_TRACKING_URI"):
+        raise UserError(f"Runs go to MLFLOW_TRACKING_URI, {server}. Open that, or unset it to serve {out}.")
+    tracker = Tracker(Store(out))
+    tracker.catch_up()
+    if not tracker.database.exists():
+        raise UserError(f"No runs in {out}. Name the folder that `run` had as --out.")
+    print(f"MLflow is at http://127.0.0.1:{port} (Ctrl-C stops it).", flush=True)
+    os.environ.setdefault(
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false"
+    )  # several processes that we never use
+    arguments = [
+        "--backend-store-uri",
+        sqlite_uri(tracker.database),
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", "--workers", "1", *arguments])

@@ -34,7 +34,7 @@ def restore_model(run: RunRecord, weights: bytes) -> nn.Module:
     version = pack(entry, shape, spec.options).version
     if version != spec.model_version:
         raise UserError(
-            f"Run {run.id} trained version {spec.model_version} of {spec.model}, and this is version {version}. "
+            f"Run {run.id} trained version {spec.model_version} of {spec.model}, not the present {version}. "
             "Restore the model's earlier code, or train it again."
         )
     model = build(entry, shape, spec.options)

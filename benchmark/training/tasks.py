@@ -65,8 +65,8 @@ def check_model(job: Job, corpus: Corpus, report: ReportProgress) -> None:
         found = tuple(output.shape) if isinstance(output, torch.Tensor) else f"a {type(output).__name__}"
         if found != (batch, job.shape.num_classes):
             raise UserError(
-                f"{job.spec.model} returns {found} for an input of shape {tuple(inputs.shape)}. It must return "
-                f"logits of shape (batch, num_classes), here {(batch, job.shape.num_classes)}: "
+                f"{job.spec.model} returns {found} for an input of shape {tuple(inputs.shape)}. "
+                f"It must return logits, (batch, num_classes), here {(batch, job.shape.num_classes)}: "
                 "end it with a layer of `num_classes` outputs, which its builder gets as a keyword."
             )
 

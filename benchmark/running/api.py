@@ -1,0 +1,69 @@
+"""Run a leaderboard from Python."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bearingbench.protocols.errors import unknown_name
+from bearingbench.records import CostRecord, RunRecord
+from bearingbench.running.planning import PlannedRun
+from bearingbench.running.request import ProtocolChanges, plan_leaderboard
+from bearingbench.running.runner import Runner, RunnerOptions
+from bearingbench.store import Results, Store
+from bearingbench.zoo.plugins import load_plugins
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def sort_settings(settings: Mapping[str, Any]) -> tuple[ProtocolChanges, RunnerOptions]:
+    """Share out the keywords that `run` and the studies have in common."""
+    of_protocol = {field.name for field in fields(ProtocolChanges)}
+    of_runner = {field.name for field in fields(RunnerOptions)}
+    for name in settings.keys() - of_protocol - of_runner:
+        raise unknown_name("keyword", name, of_protocol | of_runner | {"models", "options", "plugins"})
+    return (
+        ProtocolChanges(**{name: settings[name] for name in settings.keys() & of_protocol}),
+        RunnerOptions(**{name: settings[name] for name in settings.keys() & of_runner}),
+    )
+
+
+def results_of(runs: Sequence[PlannedRun], records: Sequence[RunRecord], store: Store) -> Results:
+    """The records with only the evaluations that were asked for, and the store's costs."""
+    results = Results()
+    for run, record in zip(runs, records, strict=True):
+        asked = tuple(each for each in record.evaluations if (each.noise, each.snr_db) in run.job.conditions)
+        results.runs.append(record.model_copy(update={"evaluations": asked}))
+    results.costs = store.read_all(CostRecord, results.damaged)
+    return results
+
+
+def run(
+    protocol: str | Path | Sequence[str | Path] = "demo",
+    models: str | Iterable[str] | None = None,
+    *,
+    options: Mapping[str, Mapping[str, Any]] | None = None,
+    plugins: Iterable[str | Path] = (),
+    **settings: Any,
+) -> "DataFrame":
+    """Train and test whatever `out` lacks, and return a row per run and test SNR.
+
+    `options` maps a model's name to its options. `settings` are the command's other options: budget,
+    seeds, train_noise, train_noise_kind, noise, snr, window, split, data, allow_partial, out, device,
+    precision, workers, threads, ray, track and quiet. A failed run gives a warning, and one row whose
+    status is "failed".
+    """
+    from bearingbench.reports.frame import results_frame
+
+    changes, runner_options = sort_settings(settings)
+    load_plugins(plugins)
+    sources = [protocol] if isinstance(protocol, str | Path) else protocol
+    with Runner(runner_options) as runner:
+        runs = plan_leaderboard(runner, sources, changes, models, options or {})
+        results = results_of(runs, runner.complete(runs), runner.store)
+    for planned, record in zip(runs, results.runs, strict=True):
+        if record.error:
+            warnings.warn(f"{planned} failed: {record.error}", stacklevel=2)
+    return results_frame(results)

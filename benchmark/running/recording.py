@@ -1,0 +1,86 @@
+"""What a planned run still lacks in a store, and storing what a worker made of it."""
+
+import dataclasses
+import hashlib
+from typing import Any
+
+from bearingbench.records import Evaluation, ModelFacts, RunRecord
+from bearingbench.running.executor import Failure
+from bearingbench.running.planning import PlannedRun
+from bearingbench.store import Store, now, write_atomically
+from bearingbench.training.job import Condition, Job, Outcome
+
+
+def _scores(record: RunRecord) -> tuple[Evaluation, ...]:
+    return record.evaluations + record.validation_scores
+
+
+def _conditions(record: RunRecord) -> tuple[Condition, ...]:
+    return tuple((each.noise, each.snr_db) for each in _scores(record))
+
+
+def is_complete(run: PlannedRun, record: RunRecord | None) -> bool:
+    return record is not None and set(run.job.conditions) <= set(_conditions(record))
+
+
+def remaining_job(run: PlannedRun, store: Store) -> Job | None:
+    """The least work that completes the run, if any."""
+    record = store.get(RunRecord, run.id)
+    if record is None or record.status == "failed":
+        return run.job
+    missing = tuple(each for each in run.job.conditions if each not in _conditions(record))
+    if not missing:
+        return None
+    if weights := store.weights(record):
+        return dataclasses.replace(run.job, conditions=missing, weights=weights)
+    # New weights, so score everything again: a record's scores all come from one model.
+    return dataclasses.replace(run.job, conditions=_conditions(record) + missing)
+
+
+def _new_record(run: PlannedRun, traits: dict[str, bool], **fields: Any) -> RunRecord:
+    entry = run.entry
+    return RunRecord(
+        id=run.id,
+        created=now(),
+        spec=run.job.spec,
+        protocol=run.experiment.protocol.model_dump(mode="json"),
+        data=run.experiment.facts,
+        model=ModelFacts(
+            fidelity=entry.fidelity,
+            citation=entry.citation,
+            bib_key=entry.bib_key,
+            developed_on=entry.developed_on,
+            **traits,
+        ),
+        cost_key=run.cost_key,
+        **fields,
+    )
+
+
+def store_failure(run: PlannedRun, failure: Failure, store: Store) -> RunRecord:
+    """The failed run's record. It never replaces a finished one that was only to get more scores."""
+    record = _new_record(run, {}, status="failed", error=f"{failure.message}\n{failure.trace}".strip())
+    earlier = store.get(RunRecord, run.id)
+    if earlier is None or earlier.status == "failed":
+        store.put(record)
+    return record
+
+
+def store_outcome(run: PlannedRun, outcome: Outcome, store: Store) -> RunRecord:
+    field = "validation_scores" if run.job.spec.trial else "evaluations"
+    if outcome.training is None and (earlier := store.get(RunRecord, run.id)):
+        record = earlier.model_copy(update={field: _scores(earlier) + outcome.scores})
+    else:
+        if outcome.weights:
+            write_atomically(store.weights_path(run.id), outcome.weights)
+        record = _new_record(
+            run,
+            outcome.traits,
+            status="finished",
+            environment=outcome.environment,
+            training=outcome.training,
+            weights_sha256=hashlib.sha256(outcome.weights).hexdigest() if outcome.weights else None,
+            **{field: outcome.scores},
+        )
+    store.put(record)  # last, so that a record never names weights that are not there
+    return record

@@ -1,0 +1,98 @@
+"""Which runs a leaderboard asks for: protocols and suites, changes to them, and models."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from bearingbench.protocols.errors import UserError
+from bearingbench.protocols.loading import MissingData
+from bearingbench.protocols.registry import list_suites, load_protocol
+from bearingbench.running.planning import Experiment, PlannedRun
+from bearingbench.running.runner import Runner
+from bearingbench.zoo.options import resolve_options
+from bearingbench.zoo.registry import list_models, model_entry
+
+
+def as_list(items: Any) -> list[Any]:
+    """A list from nothing, one item, several, or a text with commas."""
+    if isinstance(items, str):
+        return [part.strip() for part in items.split(",") if part.strip()]
+    return [] if items is None else list(items) if isinstance(items, Iterable) else [items]
+
+
+def _without_blanks(settings: Mapping[str, Any]) -> dict[str, Any]:
+    nested = {
+        name: _without_blanks(value) if isinstance(value, dict) else value for name, value in settings.items()
+    }
+    return {name: value for name, value in nested.items() if value not in (None, {})}
+
+
+@dataclass(frozen=True)
+class ProtocolChanges:
+    """What a command may change in a protocol. None keeps the protocol's own."""
+
+    budget: str | int | None = None
+    seeds: int | None = None
+    train_noise: str | None = None
+    train_noise_kind: str | None = None
+    noise: str | None = None
+    snr: str | float | Iterable[str | float] | None = None
+    window: int | None = None
+    split: str | None = None
+
+    def overrides(self) -> dict[str, Any]:
+        """In the form that `load_protocol` takes."""
+        return _without_blanks(
+            {
+                "budget": self.budget,
+                "seeds": self.seeds,
+                "window": self.window,
+                "split": {"kind": self.split},
+                "train_noise": {"regime": self.train_noise, "kind": self.train_noise_kind},
+                "test_noise": {"kind": self.noise, "snrs": None if self.snr is None else as_list(self.snr)},
+            }
+        )
+
+
+def prepare_all(runner: Runner, sources: Sequence[str | Path], changes: ProtocolChanges) -> list[Experiment]:
+    """Load every protocol's data, and name all faults at once. A suite skips what has no data."""
+    suites = list_suites()
+    names = dict.fromkeys(name for source in sources for name in suites.get(str(source), [source]))
+    protocols = {name: load_protocol(name, changes.overrides()) for name in names}
+    experiments, faults = [], []
+    for name, protocol in protocols.items():
+        try:
+            experiments.append(runner.prepare(protocol))
+        except UserError as error:
+            if isinstance(error, MissingData) and name not in sources:
+                runner.console.print(
+                    f"Skipping {name}: see `bearingbench data check {protocol.data.dataset}`."
+                )
+            else:
+                faults.append(str(error))
+    if faults or not experiments:
+        nothing = "None of these protocols has data. Name its folder with --data, or use `data fetch`."
+        raise UserError("\n".join(dict.fromkeys(faults)) or nothing)
+    return experiments
+
+
+def plan_leaderboard(
+    runner: Runner,
+    sources: Sequence[str | Path],
+    changes: ProtocolChanges,
+    models: str | Iterable[str] | None,
+    options: Mapping[str, Mapping[str, Any]],
+) -> list[PlannedRun]:
+    """The runs of `models`; by default, of each protocol's own models and the user's."""
+    chosen = list_models() if models == "all" else [model_entry(name).name for name in as_list(models)]
+    plugins = [name for name in list_models() if model_entry(name).fidelity == "plug-in"]
+    for name, model_options in options.items():
+        resolve_options(model_entry(name), model_options)  # before the slower work of reading data
+    runs = []
+    for experiment in prepare_all(runner, sources, changes):
+        for name in dict.fromkeys(chosen or [*(experiment.protocol.models or list_models()), *plugins]):
+            runs += runner.plan(experiment, name, options.get(name, {}))
+    if unused := sorted(set(options) - {run.entry.name for run in runs}):
+        raise UserError(f"Options are set for {', '.join(unused)}, which would not run. Add it to --models.")
+    return runs

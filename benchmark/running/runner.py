@@ -1,0 +1,224 @@
+"""The one runner behind leaderboards and studies."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Literal
+
+from filelock import BaseFileLock, Timeout
+from rich.console import Console
+
+from bearingbench.hardware import hardware_name
+from bearingbench.protocols.errors import UserError, unknown_name
+from bearingbench.protocols.hashing import digest
+from bearingbench.protocols.loading import load_corpus
+from bearingbench.protocols.schema import Protocol
+from bearingbench.records import CostRecord, RunRecord
+from bearingbench.running.executor import Call, Executor, Failure, InlineExecutor, dispatch
+from bearingbench.running.planning import Experiment, PlannedRun, plan_runs
+from bearingbench.running.processes import ProcessExecutor, default_threads
+from bearingbench.running.progress import ProgressDisplay
+from bearingbench.running.recording import is_complete, remaining_job, store_failure, store_outcome
+from bearingbench.store import Store, now
+from bearingbench.tracking import Tracker
+from bearingbench.training.job import Job
+from bearingbench.zoo.options import split_options
+from bearingbench.zoo.registry import model_entry
+
+
+@dataclass(frozen=True)
+class RunnerOptions:
+    """Where and how runs are done, as opposed to which."""
+
+    out: str | Path = "runs"
+    data: str | Path | None = None
+    allow_partial: bool = False
+    device: str = "auto"
+    precision: str = "auto"
+    workers: int | None = None  # 0: in this process
+    threads: int | None = None
+    ray: str | None = None
+    track: bool = True
+    quiet: bool = False
+
+    def __post_init__(self) -> None:
+        for name, choices in (("device", ("auto", "cpu", "cuda")), ("precision", ("auto", "fp32", "bf16"))):
+            if getattr(self, name) not in choices:
+                raise unknown_name(name, getattr(self, name), choices)
+        if (self.workers or 0) < 0 or (self.threads is not None and self.threads < 1):
+            raise UserError("--workers takes a number from 0 up, and --threads one from 1 up.")
+
+
+class Runner:
+    """Use it in a `with` block, which stops the workers and brings MLflow up to date at its end."""
+
+    def __init__(self, options: RunnerOptions) -> None:
+        self.options = options
+        self.store = Store(options.out)
+        self.console = Console(
+            stderr=True, quiet=options.quiet, markup=False, highlight=False, emoji=False, soft_wrap=True
+        )
+        self._tracker = Tracker(self.store, enabled=options.track)
+        self._checked: set[str] = set()
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> "Runner":
+        return self
+
+    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        self._cleanup.close()
+        if error is None:
+            self._tracker.catch_up()
+
+    @cached_property
+    def _executor(self) -> Executor:
+        executor: Executor
+        if self.options.ray:
+            if not find_spec("ray"):
+                raise UserError("--ray needs Ray: install bearingbench with its `ray` extra.")
+            from bearingbench.running.cluster import RayExecutor
+
+            executor = RayExecutor(self.options.ray, self.options.workers)
+        else:
+            executor = (
+                InlineExecutor() if self.options.workers == 0 else ProcessExecutor(self.options.workers)
+            )
+        self._cleanup.callback(executor.close)
+        return executor
+
+    @cached_property
+    def device(self) -> str:
+        wanted = self.options.device
+        if wanted == "cuda" and not self._executor.has_cuda():
+            raise UserError("--device cuda: PyTorch finds no CUDA device. Use --device cpu.")
+        return "cuda" if wanted != "cpu" and self._executor.has_cuda() else "cpu"
+
+    def prepare(self, protocol: Protocol) -> Experiment:
+        data = None if self.options.data is None else Path(self.options.data)
+        return Experiment(protocol, load_corpus(protocol, data, self.options.allow_partial))
+
+    def plan(
+        self, experiment: Experiment, model: str, options: Mapping[str, Any], **more: Any
+    ) -> list[PlannedRun]:
+        """The model's runs. `more` are the keywords of `plan_runs`."""
+        entry = model_entry(model)
+        suits_bf16 = entry.bf16 and self.device == "cpu" and self._executor.has_bf16()
+        bf16 = self.options.precision == "bf16" or (self.options.precision == "auto" and suits_bf16)
+        precision: Literal["fp32", "bf16"] = "bf16" if bf16 else "fp32"
+        return plan_runs(experiment, entry, options, precision, **more)
+
+    def threads(self, planned_runs: int) -> int:
+        is_local_cpu = self.device == "cpu" and not self.options.ray
+        return self.options.threads or (
+            default_threads(planned_runs, self.options.workers) if is_local_cpu else 1
+        )
+
+    def slots(self, planned_runs: int) -> int:
+        """How many of that many runs go at once."""
+        return min(planned_runs, self._executor.slots(self.device, self.threads(planned_runs)))
+
+    def complete(self, planned: Sequence[PlannedRun]) -> list[RunRecord]:
+        """Do whatever the store lacks of these runs. Returns a record for each, finished or failed."""
+        runs = {run.id: run for run in planned}
+        records = {run_id: record for run_id in runs if (record := self.store.get(RunRecord, run_id))}
+        pending = [run for run in runs.values() if not is_complete(run, records.get(run.id))]
+        if pending:
+            slots, threads = min(len(pending), self.slots(len(runs))), self.threads(len(runs))
+            self.console.print(
+                f"{len(pending)} of {len(runs)} runs to do on {self.device}, {slots} at a time, "
+                f"with {threads} thread{'s' * (threads > 1)} each."
+            )
+            self.store.require_writable()
+            self._executor.warm_up(slots)
+            self._check_models(pending, slots)
+            records |= self._perform(pending, slots, threads)
+        self._measure_costs([run for run in runs.values() if records[run.id].evaluations])
+        return [records[run.id] for run in planned]
+
+    def _call(self, key: str, task: Any, run: PlannedRun, job: Job, threads: int = 1) -> Call:
+        return Call(
+            key, task, dataclasses.replace(job, device=self.device, threads=threads), run.experiment.corpus
+        )
+
+    def _check_models(self, runs: Sequence[PlannedRun], slots: int) -> None:
+        """Refuse a user's mistakes before any training. Other faults fail their own runs later."""
+        unchecked = {
+            run.cost_key: run for run in runs if run.cost_key not in self._checked and not run.job.spec.trial
+        }
+        calls = (self._call(key, "check_model", run, run.job) for key, run in unchecked.items())
+        results = [result for _, result in dispatch(self._executor, calls, slots)]
+        if mistakes := sorted({each.message for each in results if each and each.is_users_mistake}):
+            raise UserError("\n".join(mistakes))
+        self._checked.update(unchecked)
+
+    def _perform(self, runs: Sequence[PlannedRun], slots: int, threads: int) -> dict[str, RunRecord]:
+        by_id = {run.id: run for run in runs}
+        waiting = deque(
+            sorted(runs, key=lambda run: -run.estimated_seconds)
+        )  # so that all cores end together
+        records: dict[str, RunRecord] = {}
+        locks: dict[str, BaseFileLock] = {}
+
+        def finish(run: PlannedRun, record: RunRecord) -> None:
+            records[run.id] = record
+            locks.pop(run.id).release()
+            display.finish(run, record)
+
+        def claim(wait_seconds: float) -> Iterator[Call]:
+            """Go once through the waiting runs, leaving those that another command is doing."""
+            for _ in range(len(waiting)):
+                run = waiting.popleft()
+                lock = self.store.lock(run.id)
+                try:
+                    lock.acquire(timeout=wait_seconds)
+                except Timeout:
+                    waiting.append(run)
+                    continue
+                locks[run.id] = lock
+                if job := remaining_job(run, self.store):
+                    yield self._call(run.id, "perform_run", run, job, threads)
+                elif record := self.store.get(RunRecord, run.id):
+                    finish(run, record)
+
+        self._cleanup.callback(lambda: [lock.release() for lock in locks.values()])
+        with ProgressDisplay(runs, self.console) as display:
+            wait_seconds = 0.0
+            while waiting:
+                calls = claim(wait_seconds)
+                for call, result in dispatch(
+                    self._executor, calls, slots, display.advance, self._tracker.keep_up
+                ):
+                    keep = store_failure if isinstance(result, Failure) else store_outcome
+                    finish(by_id[call.key], keep(by_id[call.key], result, self.store))
+                wait_seconds = 0.5
+        return records
+
+    def _measure_costs(self, runs: Sequence[PlannedRun]) -> None:
+        """One at a time, now that nothing is training. On a cluster, a cost from any hardware will do."""
+        hardware = None if self.options.ray else hardware_name(self.device)
+        costs = self.store.read_all(CostRecord, damaged=[])
+        known = {cost.cost_key for cost in costs if hardware in (None, cost.hardware)}
+        lacking = {run.cost_key: run for run in runs if run.cost_key not in known}
+        calls = (self._call(key, "measure_cost", run, run.job) for key, run in lacking.items())
+        for call, result in dispatch(self._executor, calls, slots=1):
+            spec = call.job.spec
+            if isinstance(result, Failure):
+                self.console.print(f"The cost of {spec.model} could not be measured: {result.message}")
+                continue
+            self.store.put(
+                CostRecord(
+                    id=digest(call.key, result["hardware"]),
+                    created=now(),
+                    cost_key=call.key,
+                    model=spec.model,
+                    options=split_options(lacking[call.key].entry, spec.options)[0],
+                    threads=call.job.threads,
+                    **result,
+                )
+            )

@@ -1,0 +1,204 @@
+"""Copy records to MLflow, each once. The records stay the source of truth, so a failure loses nothing."""
+
+import json
+import logging
+import math
+import os
+import tempfile
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from bearingbench.protocols.hashing import digest
+from bearingbench.records import METRICS, CostRecord, RunRecord, StudyRecord
+from bearingbench.store import Store, write_atomically
+
+EXPERIMENT = "bearingbench"
+ID_TAG = "bearingbench.id"
+PAUSE_SECONDS = 30  # between updates while runs go on
+LONGEST_VALUE = 5000  # MLflow refuses longer parameters and tags
+
+
+@dataclass
+class _Entry:
+    """A record as MLflow holds it."""
+
+    id: str
+    name: str
+    created: str
+    status: str = "FINISHED"
+    params: dict[str, Any] = field(default_factory=dict)
+    tags: dict[str, Any] = field(default_factory=dict)
+    metrics: list[tuple[str, float, int]] = field(default_factory=list)  # name, value, step
+    parent: str | None = None  # the id of its study
+
+
+def _run_metrics(run: RunRecord, cost: CostRecord | None) -> Iterator[tuple[str, float | None, int]]:
+    for prefix, evaluations in (("", run.evaluations), ("validation/", run.validation_scores)):
+        for each in evaluations:
+            level = "clean" if each.snr_db == math.inf else f"{each.snr_db:g}dB"
+            suffix = level if each.noise == "white" else f"{each.noise}/{level}"
+            yield from ((f"{prefix}{name}/{suffix}", getattr(each, name), 0) for name in METRICS)
+    if run.training:
+        yield "train_windows_per_s", run.training.windows_per_s, 0
+        for point in run.training.curve:
+            yield from ((f"curve/{name}", value, point.windows) for name, value in point if name != "windows")
+    if cost:
+        yield from ((name, getattr(cost, name), 0) for name in ("params", "macs", "flops", "latency_ms"))
+
+
+def _run_entry(run: RunRecord, costs: Sequence[CostRecord], study: str | None) -> _Entry:
+    spec, setting = run.spec, run.spec.setting
+    hardware = run.environment.hardware if run.environment else None
+    cost = min(costs, key=lambda each: (each.hardware != hardware, each.created), default=None)
+    return _Entry(
+        run.id,
+        f"{setting.protocol} {spec.model} seed {spec.seed}",
+        run.created,
+        status=run.status.upper(),
+        params={
+            **spec.model_dump(mode="json", exclude={"setting", "options"}, exclude_none=True),
+            **{f"option.{name}": value for name, value in spec.options.items()},
+            "protocol": setting.protocol,
+            "train_noise": setting.train_noise.regime,
+            "train_noise_kind": setting.train_noise.kind,
+            "budget": setting.budget,
+            "window": setting.window,
+        },
+        tags={
+            "dataset": run.data.dataset,
+            "audit": run.data.verdict,
+            "error": run.error or "",
+            "latency_hardware": cost.hardware if cost else "",
+        },
+        metrics=[(name, value, step) for name, value, step in _run_metrics(run, cost) if value is not None],
+        parent=study,
+    )
+
+
+def _study_entry(study: StudyRecord) -> _Entry:
+    scores = [(variant.validation_score, step) for step, variant in enumerate(study.variants)]
+    return _Entry(
+        study.id,
+        study.name,
+        study.created,
+        params={"study": study.name, "kind": study.kind},
+        metrics=[("validation_score", score, step) for score, step in scores if score is not None],
+    )
+
+
+def _entries(store: Store) -> list[_Entry]:
+    """Studies first, since their runs are nested in them. A run of several studies goes under the oldest."""
+    damaged: list[str] = []  # tables name these
+    studies = sorted(store.read_all(StudyRecord, damaged), key=lambda study: study.created)
+    parents = {
+        run: study.id for study in reversed(studies) for variant in study.variants for run in variant.runs
+    }
+    costs = defaultdict(list)
+    for cost in store.read_all(CostRecord, damaged):
+        costs[cost.cost_key].append(cost)
+    runs = store.read_all(RunRecord, damaged)
+    return [
+        *map(_study_entry, studies),
+        *(_run_entry(run, costs[run.cost_key], parents.get(run.id)) for run in runs),
+    ]
+
+
+def sqlite_uri(path: Path) -> str:
+    from sqlalchemy import URL
+
+    return URL.create("sqlite", database=str(path.resolve())).render_as_string()
+
+
+class Tracker:
+    """Writes to `MLFLOW_TRACKING_URI`, or else to SQLite in the store."""
+
+    def __init__(self, store: Store, enabled: bool = True) -> None:
+        self.store, self.enabled = store, enabled
+        self.database = store.folder / "mlflow.db"
+        self._server = os.environ.get("MLFLOW_TRACKING_URI")
+        # What has been sent, so that a command with nothing new need not import MLflow.
+        self._ledger = store.folder / "tracked" / f"{digest(self._server)}.json"
+        self._next_update = 0.0
+
+    def keep_up(self) -> None:
+        """Catch up now and then. Call it while workers are busy, so that opening MLflow delays nothing."""
+        if time.monotonic() >= self._next_update:
+            self.catch_up(open_anyway=True)
+            self._next_update = time.monotonic() + PAUSE_SECONDS
+
+    def catch_up(self, open_anyway: bool = False) -> None:
+        if not self.enabled or not self.store.folder.is_dir():
+            return
+        try:
+            with self.store.lock("mlflow"):
+                is_known = self._ledger.exists() and (self._server or self.database.exists())
+                sent = json.loads(self._ledger.read_bytes()) if is_known else {}
+                entries = _entries(self.store)
+                states = {entry.id: digest(vars(entry)) for entry in entries}
+                if states != sent or open_anyway:
+                    self._send([entry for entry in entries if sent.get(entry.id) != states[entry.id]])
+                    write_atomically(self._ledger, json.dumps(states).encode())
+        except Exception as error:
+            self.enabled = False
+            message = (
+                f"MLflow was not updated ({error}). The records are whole, and the next command catches up."
+            )
+            warnings.warn(message, stacklevel=1)
+
+    @cached_property
+    def _client(self) -> Any:
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # the default stalls for minutes
+        from mlflow import MlflowClient
+
+        for name in ("mlflow", "alembic"):
+            logging.getLogger(name).setLevel(logging.WARNING)
+        if not self._server and not self.database.exists():
+            # Made aside, because MLflow cannot open a database whose creation was interrupted.
+            self._ledger.unlink(missing_ok=True)
+            with tempfile.TemporaryDirectory() as folder:
+                MlflowClient(sqlite_uri(Path(folder, "new.db"))).search_experiments()
+                write_atomically(self.database, Path(folder, "new.db").read_bytes())
+        return MlflowClient(self._server or sqlite_uri(self.database))
+
+    @cached_property
+    def _experiment(self) -> str:
+        if existing := self._client.get_experiment_by_name(EXPERIMENT):
+            return existing.experiment_id
+        artifacts = None if self._server else (self.store.folder / "artifacts").resolve().as_uri()
+        return self._client.create_experiment(EXPERIMENT, artifacts)
+
+    def _find(self, record_id: str | None) -> Any:
+        from mlflow.entities import ViewType
+
+        query = f"tags.`{ID_TAG}` = '{record_id}'"
+        found = self._client.search_runs([self._experiment], query, ViewType.ALL, 1) if record_id else []
+        return found[0].info if found else None
+
+    def _send(self, entries: Sequence[_Entry]) -> None:
+        from mlflow.entities import Metric, Param, RunTag
+
+        client, experiment = self._client, self._experiment
+        for entry in entries:
+            moment = int(datetime.fromisoformat(entry.created).timestamp() * 1000)
+            run = (
+                self._find(entry.id)
+                or client.create_run(experiment, moment, {ID_TAG: entry.id}, entry.name).info
+            )
+            if run.lifecycle_stage != "active":  # the user deleted it
+                continue
+            parent = self._find(entry.parent)
+            tags = entry.tags | ({"mlflow.parentRunId": parent.run_id} if parent else {})
+            client.log_batch(
+                run.run_id,
+                metrics=[Metric(name, value, moment, step) for name, value, step in entry.metrics],
+                params=[Param(name, str(value)[:LONGEST_VALUE]) for name, value in entry.params.items()],
+                tags=[RunTag(name, value[:LONGEST_VALUE]) for name, value in tags.items()],
+            )
+            client.set_terminated(run.run_id, entry.status, moment)
