@@ -1,9 +1,9 @@
 """What a protocol fixes. Built-in and user TOML files are both validated against these models."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, model_validator
 
 from bearingbench.protocols.errors import UserError, unknown_name
 from bearingbench.protocols.noise import NoiseKind
@@ -35,18 +35,62 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+def _listed(value: object) -> object:
+    """One name may stand for a list of one."""
+    return [str(each) for each in value] if isinstance(value, list | tuple) else [str(value)]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+Separation = Literal["samples", "recordings", "conditions", "bearings"]
+
+
 class Data(Section):
-    """Which recordings, under which class names."""
+    """Which recordings, under which class names.
+
+    A pattern is a wildcard that picks recordings by name, label, bearing or condition.
+    """
 
     dataset: str | None = None
     manifest: str | None = None
-    sample_rate: float | None = Field(None, gt=0)
+    sample_rate: float | None = Field(None, gt=0, le=1e7)  # none: the lowest among the recordings
+    channel: Names = ()  # for a manifest's rows that name none
+    include: Names = ()  # patterns; none: every recording
+    exclude: Names = ()
+    last: int | None = Field(None, ge=1)  # keep only the last recordings of each bearing
+    classes: dict[str, Names] = {}  # the patterns of each class; none: the recordings' own labels
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if (self.dataset is None) == (self.manifest is None):
+            raise UserError("Give either a dataset or a manifest.")
+        if self.dataset and self.channel:
+            raise UserError("A built-in dataset has a fixed sensor; 'channel' is for manifests.")
+        return self
 
 
 class Split(Section):
     """How recordings become training, validation and test windows."""
 
     kind: Literal["time", "condition", "bearing", "random", "given"] = "time"
+    shares: tuple[float, float, float] = (0.7, 0.1, 0.2)  # training, validation, test
+    folds: tuple[Names, ...] = ()  # the patterns that each fold holds out; none: dealt evenly
+    claims: tuple[Separation, ...] = ()  # kept apart, beyond what the kind implies
+    windows_per_class: int | None = Field(None, ge=2)  # random: exactly so many if they overlap, else at most
+    overlap: bool = False  # random: windows start anywhere
+    seed: int = Field(0, ge=0)  # random
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        train, validation, test = self.shares
+        if not (train > 0 and validation >= 0 and test > 0 and math.isclose(sum(self.shares), 1)):
+            raise UserError("The shares must add up to 1, and only validation's may be 0.")
+        if self.folds and self.kind in ("time", "random"):
+            raise UserError(f"A {self.kind} split has no folds; use kind condition, bearing or given.")
+        if self.kind != "random" and (self.windows_per_class or self.overlap or self.seed):
+            raise UserError("Only a random split takes windows_per_class, overlap and seed.")
+        if self.overlap and not self.windows_per_class:
+            raise UserError("Overlapping windows need windows_per_class.")
+        return self
 
 
 class TrainNoise(Section):

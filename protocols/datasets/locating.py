@@ -1,0 +1,128 @@
+"""Finding a dataset's recordings in a copy that the user placed: flat, nested or renamed."""
+
+import hashlib
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from bearingbench.protocols.datasets.base import Dataset
+from bearingbench.protocols.errors import UserError
+from bearingbench.protocols.signals import Signal
+from bearingbench.protocols.sources import Source
+
+
+@dataclass(frozen=True)
+class Copy:
+    """The file that holds one recording."""
+
+    dataset: Dataset
+    source: Source
+    paths: tuple[Path, ...]  # several only where differing files claim to be it
+    verified: bool | None  # it has the published checksum; none where there is none
+
+    def open(self) -> Signal:
+        if len(self.paths) > 1:
+            raise UserError(
+                f"{' and '.join(map(str, self.paths))} differ, yet each is {self.source.name}. Keep one."
+            )
+        signal = self.dataset.read(self.paths[0], self.source)
+
+        def blocks() -> Iterator[np.ndarray]:
+            count = 0
+            for block in signal.blocks:
+                count += block.shape[1]
+                yield block
+            if self.source.length not in (None, count):
+                raise UserError(
+                    f"{signal.path} holds {count:,} samples, not the {self.source.length:,} of "
+                    f"{self.source.name}: it is cut off or another recording. Download it again."
+                )
+
+        return replace(signal, blocks=blocks())
+
+
+def dataset_folder(dataset: Dataset, data_dir: Path) -> Path:
+    """The dataset's folder in `data_dir`, in any case, or `data_dir` if it is that folder itself."""
+    folders = [data_dir / dataset.name, *sorted(data_dir.glob("*")), data_dir]
+    return next((each for each in folders if each.name.lower() == dataset.name and each.is_dir()), folders[0])
+
+
+def candidate_files(dataset: Dataset, folder: Path) -> list[Path]:
+    suffix = Path(dataset.sources()[0].file).suffix
+    files, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        # Hidden folders hold unfinished downloads, and a link may lead in a circle.
+        folders[:] = [] if here.resolve() in seen else sorted(f for f in folders if not f.startswith("."))
+        seen.add(here.resolve())
+        files += [here / name for name in names if name.lower().endswith(suffix) and not name.startswith(".")]
+    return sorted(path for path in files if path.is_file())
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def locate(dataset: Dataset, sources: Sequence[Source], files: Sequence[Path]) -> dict[str, Copy]:
+    """Each recording's file: by its published checksum, else its name, else the variable inside it."""
+    hashed = cache(sha256)
+    by_size, by_name = defaultdict(list), defaultdict(list)
+    for path in files:
+        by_size[path.stat().st_size].append(path)
+        for name in _names(path):
+            by_name[name].append(path)
+    known = {each.name.lower(): each for each in dataset.sources()}
+    published = {checksum[1] for each in known.values() if (checksum := dataset.checksum(each.file))}
+
+    @cache
+    def by_variable() -> dict[str, list[Path]]:
+        holders = defaultdict(list)
+        for path in files:
+            if dataset.named_inside and known.keys().isdisjoint(_names(path)):
+                for name in _variables(path):
+                    holders[name].append(path)
+        return holders
+
+    found = {}
+    for source in sources:
+        checksum = dataset.checksum(source.file)
+        intact = [path for path in by_size[checksum[0]] if hashed(path) == checksum[1]] if checksum else []
+        # A file with another recording's checksum is that recording, whatever it is called.
+        named = [
+            path for path in by_name[source.name.lower()] if not (published and hashed(path) in published)
+        ]
+        paths = intact or named
+        if not paths:
+            paths = [
+                path for name in (*source.channels, Path(source.name).stem) for path in by_variable()[name]
+            ]
+            paths = [path for path in paths if hashed(path) not in published]
+        if len(paths) > 1:
+            paths = list({hashed(path): path for path in reversed(paths)}.values())
+        if paths:
+            found[source.name] = Copy(dataset, source, tuple(paths), bool(intact) if checksum else None)
+    return found
+
+
+def _names(path: Path) -> set[str]:
+    """What a file may be called in its dataset: mirrors add prefixes, and flat copies fold the folder in."""
+    name = path.name.lower()
+    endings = {name, *(name[mark.end() :] for mark in re.finditer(r"[_ -]", name))}
+    folded = {re.sub(r"[_ -](?=[^_ -]*$)", "/", ending) for ending in endings}
+    return {f"{path.parent.name.lower()}/{name}", *endings, *folded}
+
+
+def _variables(path: Path) -> list[str]:
+    from scipy.io import whosmat
+
+    try:
+        return [name for name, _, _ in whosmat(path)]
+    except Exception:  # an unreadable file under an unknown name is not one of the dataset's
+        return []

@@ -1,0 +1,34 @@
+"""University of Ottawa, version 2: an ER16K bearing under time-varying speed, three trials a profile."""
+
+from pathlib import Path
+
+from bearingbench.protocols.datasets.base import Dataset, Download, facts
+from bearingbench.protocols.sources import Source
+
+RATE = 200_000
+ARCHIVE = "https://data.mendeley.com/public-api/zip/v43hmbwxpm/download/2"
+LABELS = {"H": "normal", "I": "inner", "O": "outer", "B": "ball", "C": "combined"}
+SPEED_PROFILES = {"A": "up", "B": "down", "C": "up-down", "D": "down-up"}
+
+
+def _sources() -> list[Source]:
+    # Channel_2 is the encoder.
+    return [
+        Source(name, label, facts("ottawa")[name]["file"], RATE, ("Channel_1",), label, condition)
+        for letter, label in LABELS.items()
+        for profile, condition in SPEED_PROFILES.items()
+        for name in (f"{letter}-{profile}-{trial}.mat" for trial in (1, 2, 3))
+    ]
+
+
+DATASET = Dataset(
+    name="ottawa",
+    title="University of Ottawa, time-varying speed",
+    sample_rate=RATE,
+    terms="CC BY 4.0",
+    citation="Huang and Baddour 2018, doi:10.17632/v43hmbwxpm.2",
+    bib_key="ottawa",
+    homepage="https://doi.org/10.17632/v43hmbwxpm.2",
+    sources=_sources,
+    download=lambda source: Download((ARCHIVE,), member=Path(source.file).name),
+)
