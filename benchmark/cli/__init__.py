@@ -4,7 +4,7 @@ import importlib
 import sys
 import warnings
 
-from bearingbench.cli.app import app
+from bearingbench.cli import app
 from bearingbench.protocols.errors import UserError
 
 # Each of these modules adds its commands to `app`; `--help` lists them in this order.
@@ -16,7 +16,7 @@ def main() -> None:
         importlib.import_module(f"bearingbench.cli.{name}")
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
-        app(prog_name="bearingbench")
+        app.app(prog_name="bearingbench")
     except (UserError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
