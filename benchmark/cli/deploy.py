@@ -1,1 +1,75 @@
-"""Commands."""
+"""`export` and `diagnose`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bearingbench.cli.app import DEFAULT_OUT, Plugins, app
+
+RUN_HELP = "An id from `list runs` or its first letters, or the path of a run's record or weights."
+Runs = Annotated[Path, typer.Option(metavar="DIR", help="The folder that `run` had as --out.")]
+
+
+@app.command()
+def export(
+    run: Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)],
+    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
+    runs: Runs = DEFAULT_OUT,
+    plugins: Plugins = None,
+) -> None:
+    """Write a trained network as an ONNX file that takes raw windows."""
+    from bearingbench.deploy import api
+
+    print(api.export(run, out, runs=runs, plugins=plugins))
+
+
+@app.command()
+def diagnose(
+    model: Annotated[
+        str, typer.Argument(metavar="RUN_OR_ONNX", help=f"A file from `export`, or a run. {RUN_HELP}")
+    ],
+    recordings: Annotated[
+        list[Path],
+        typer.Argument(metavar="RECORDING...", help=".wav, .mat, .csv, .txt, .npy or .tdms files."),
+    ],
+    sample_rate: Annotated[
+        float | None, typer.Option(metavar="HZ", help="Of the recordings that do not state their own.")
+    ] = None,
+    channels: Annotated[
+        list[str] | None,
+        typer.Option("--channel", metavar="NAME", help="What to read; once for each channel of the model."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.png", help="Draw timelines and envelope spectra (.png, .pdf or .svg)."),
+    ] = None,
+    runs: Runs = DEFAULT_OUT,
+    plugins: Plugins = None,
+) -> None:
+    """Name the fault in recordings, with the share of windows that agree."""
+    from bearingbench.deploy import api
+
+    def show(report: api.Report) -> None:
+        if as_json:
+            print(json.dumps(report.to_dict(), indent=2))
+        elif report.recordings:
+            print(report, flush=True)
+
+    try:
+        show(
+            api.diagnose(
+                model,
+                recordings,
+                sample_rate=sample_rate,
+                channels=channels or (),
+                plot=plot,
+                runs=runs,
+                plugins=plugins,
+            )
+        )
+    except api.PartlyDiagnosed as error:
+        show(error.report)
+        raise

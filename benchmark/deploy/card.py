@@ -1,0 +1,86 @@
+"""What a user of a trained model must know about it. An ONNX file carries this as its metadata."""
+
+import json
+from collections.abc import Mapping
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from bearingbench.records import RunRecord
+from bearingbench.reports import wording
+
+FORMAT_KEY = "bearingbench_format"
+
+
+class ModelCard(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    classes: tuple[str, ...] = Field(min_length=1)  # in the order of the logits
+    sample_rate: float = Field(gt=0)
+    window: int = Field(gt=0)
+    channels: int = Field(gt=0)
+    model: str
+    run: str
+    protocol: str
+    dataset: str
+    simulated: bool
+    audit: str
+    train_noise: str
+    budget: str
+    test_accuracy: str
+    sees_test_inputs: bool  # its scores come from adapting to the test data, which this model does not do
+    bearingbench_format: Literal["1"] = "1"
+
+    def to_metadata(self) -> dict[str, str]:
+        """Text as it is, everything else as JSON."""
+        return {name: value if isinstance(value, str) else json.dumps(value) for name, value in self}
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, str]) -> "ModelCard":
+        return cls.model_validate({**metadata, "classes": json.loads(metadata.get("classes", "[]"))})
+
+    def __str__(self) -> str:
+        source = "simulated data" if self.simulated else f"{self.dataset} recordings"
+        lines = [
+            f"Model: {self.model} (run {self.run}), {wording.count(self.channels, 'channel')} "
+            f"at {self.sample_rate:g} Hz, window {self.window}",
+            f"Classes: {', '.join(self.classes)}",
+            f"Protocol: {self.protocol}, on {source}",
+            f"Audit: {self.audit}",
+            f"Training noise: {self.train_noise}",
+            f"Budget: {self.budget}",
+            f"Test accuracy: {self.test_accuracy}",
+        ]
+        if self.sees_test_inputs:
+            lines.append(
+                "Note: that score came from adapting to the test inputs (AdaBN). "
+                "Here the model keeps its training statistics and does not adapt."
+            )
+        return "\n".join(lines)
+
+
+def card_of(run: RunRecord) -> ModelCard:
+    spec, setting = run.spec, run.spec.setting
+    train_noise = wording.noise_text(setting.train_noise)
+    if spec.train_snr is not None:
+        train_noise = f"matched ({setting.train_noise.kind}, {wording.snr_name(spec.train_snr)})"
+    test_accuracy = "not measured"
+    if run.evaluations:
+        cleanest = max(run.evaluations, key=lambda each: each.snr_db)
+        test_accuracy = f"{cleanest.accuracy:.1%} ({wording.snr_name(cleanest.snr_db)})"
+    return ModelCard(
+        classes=run.data.classes,
+        sample_rate=run.data.sample_rate,
+        window=setting.window,
+        channels=run.data.channels,
+        model=spec.model,  # without its options, which may hold a path
+        run=run.id,
+        protocol=setting.protocol,
+        dataset=run.data.dataset,
+        simulated=run.data.simulated,
+        audit=run.data.verdict,
+        train_noise=train_noise,
+        budget=wording.budget_text(setting),
+        test_accuracy=test_accuracy,
+        sees_test_inputs=run.model.sees_test_inputs,
+    )

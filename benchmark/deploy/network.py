@@ -1,0 +1,28 @@
+"""A stored run as a PyTorch model of raw windows."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from bearingbench.deploy.card import card_of
+from bearingbench.deploy.runtime import Classifier
+from bearingbench.protocols.noise import standardise
+from bearingbench.records import RunRecord
+from bearingbench.training.restoring import restore_model
+from bearingbench.zoo.plugins import load_plugins
+
+
+def restore(run: RunRecord, weights: bytes, plugins: Iterable[str | Path] | None) -> nn.Module:
+    load_plugins(plugins)
+    return restore_model(run, weights)
+
+
+def torch_classifier(run: RunRecord, network: nn.Module) -> Classifier:
+    @torch.no_grad()
+    def logits(windows: np.ndarray) -> np.ndarray:
+        return network(torch.from_numpy(standardise(windows.astype(np.float64))).float()).numpy()
+
+    return Classifier(card_of(run), logits)
