@@ -138,7 +138,7 @@ def _wav(path: Path) -> Contents:
 def _text(path: Path) -> Contents:
     from bearingbench.protocols.text_signals import NumberTable
 
-    table = NumberTable(path, HEAD)
+    table = NumberTable(path)
     return Contents(table.heads, lambda chosen: table.read(chosen, BLOCK), is_table=True)
 
 

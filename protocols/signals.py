@@ -54,8 +54,8 @@ def reading(path: Path) -> Iterator[None]:
         raise UserError(f"{path} cannot be opened: {error.strerror}.") from error
     if not start and not path.stat().st_size:
         raise UserError(f"{path} is empty. Copy or download it again.")
-    if start.startswith((b"<!doctype", b"<html", b"<head", b"<?xml", b"version https://git-lfs")):
-        raise UserError(f"{path} is an HTML page or a link, not a recording. Download it again.")
+    if start.startswith((b"<!doctype", b"<html", b"<head", b"<?xml")):
+        raise UserError(f"{path} is an HTML page, not a recording. Download it again.")
     try:
         yield
     except UserError as error:
