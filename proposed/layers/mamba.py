@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bearingbench.proposed.scan import selective_scan
+from bearingbench.proposed.layers.fusion import use_numba
+from bearingbench.proposed.scan import gated_scan
 
 
 class Mamba(nn.Module):
@@ -34,7 +35,14 @@ class Mamba(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         u, gate = self.in_proj(x).chunk(2, -1)
-        u = F.silu(self.conv1d(u.transpose(1, 2))[..., : x.shape[1]].transpose(1, 2))
+        u = self._convolve(u)
         step, B, C = self.x_proj(u).split(self.splits, -1)
-        y = selective_scan(u, F.softplus(self.dt_proj(step)), -self.A_log.exp(), B, C, self.D)
-        return self.out_proj(y * F.silu(gate))
+        return self.out_proj(gated_scan(u, self.dt_proj(step), -self.A_log.exp(), B, C, self.D, gate))
+
+    def _convolve(self, u: Tensor) -> Tensor:
+        """The causal depthwise convolution, and SiLU."""
+        if use_numba(self.conv1d.weight):
+            from bearingbench.proposed.layers.cpu_causal import causal_conv_silu
+
+            return causal_conv_silu(u.float(), self.conv1d.weight, self.conv1d.bias)
+        return F.silu(self.conv1d(u.transpose(1, 2))[..., : u.shape[1]].transpose(1, 2).contiguous())

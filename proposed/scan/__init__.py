@@ -1,5 +1,5 @@
 """Mamba's selective scan."""
 
-from bearingbench.proposed.scan.dispatch import forget_backend, last_backend, selective_scan
+from bearingbench.proposed.scan.dispatch import forget_backend, gated_scan, last_backend, selective_scan
 
-__all__ = ["forget_backend", "last_backend", "selective_scan"]
+__all__ = ["forget_backend", "gated_scan", "last_backend", "selective_scan"]

@@ -1,0 +1,38 @@
+"""Batch norm and ReLU as one layer."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bearingbench.proposed import forms
+from bearingbench.proposed.layers.fusion import use_numba
+
+
+class BatchNormReLU(nn.BatchNorm1d):
+    """On (batch, channels, length). The fused forms keep channels last in memory."""
+
+    running_mean: Tensor
+    running_var: Tensor
+    num_batches_tracked: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if forms.active.plain:
+            return F.relu(super().forward(x))
+        batch, channels, length = x.shape
+        if not use_numba(self.weight) or batch * length < 2:
+            return F.relu(super().forward(x.mT.flatten(0, 1))).view(batch, length, channels).mT
+
+        from bearingbench.proposed.layers.cpu_norm import moments, norm_relu
+
+        x, mean, variance = x.mT.float(), self.running_mean, self.running_var
+        if self.training:
+            with torch.no_grad():
+                mean, variance = moments(x)
+                self.num_batches_tracked += 1
+                momentum = 1 / self.num_batches_tracked if self.momentum is None else self.momentum
+                self.running_mean.lerp_(mean, momentum)
+                self.running_var.lerp_(variance * (batch * length / (batch * length - 1)), momentum)
+        return norm_relu(x, self.weight, self.bias, mean, (variance + self.eps).rsqrt_(), self.training).mT

@@ -1,0 +1,56 @@
+"""Parallel dilated convolutions of one size, summed with weights that differ from window to window."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bearingbench.proposed import forms
+from bearingbench.proposed.layers.fusion import use_numba
+
+
+class MixedConv(nn.Module):
+    """(batch, c_in, n) and a gate per branch to (batch, c_out, ceil(n / stride)). `size` is odd.
+
+    The fused forms merge each window's branches into one kernel, and keep channels last in memory.
+    """
+
+    placement: Tensor
+
+    def __init__(self, c_in: int, c_out: int, size: int, dilations: tuple[int, ...], stride: int = 1) -> None:
+        super().__init__()
+        self.dilations, self.stride, self.reach = dilations, stride, max(dilations) * (size // 2)
+        bound = (c_in * size) ** -0.5  # as nn.Conv1d starts
+        self.weight = nn.Parameter(torch.empty(len(dilations), size, c_in, c_out).uniform_(-bound, bound))
+        # placement[tap, branch, k] is 1 where that tap of the merged kernel takes the branch's k-th weight.
+        offsets = torch.tensor(dilations)[:, None] * (torch.arange(size) - size // 2)
+        taps = torch.arange(-self.reach, self.reach + 1)[:, None, None]
+        self.register_buffer("placement", (taps == offsets).float(), persistent=False)
+
+    def forward(self, x: Tensor, gates: Tensor | None = None) -> Tensor:
+        """Without gates, the branches are summed as they are."""
+        if forms.active.plain:
+            return self._separately(x, gates)
+        if gates is None:
+            gates = self.weight.new_ones(len(x), len(self.dilations))
+        if use_numba(self.weight):
+            from bearingbench.proposed.layers.cpu_conv import mixed_conv
+
+            return mixed_conv(x.mT, gates, self.weight, self.dilations, self.stride).mT
+        return self._merged(x, gates)
+
+    def _separately(self, x: Tensor, gates: Tensor | None) -> Tensor:
+        branches = [
+            F.conv1d(x, kernel, None, self.stride, dilation * (self.weight.shape[1] // 2), dilation)
+            for kernel, dilation in zip(self.weight.permute(0, 3, 2, 1).unbind(), self.dilations, strict=True)
+        ]
+        if gates is not None:
+            branches = [gates[:, i, None, None] * branch for i, branch in enumerate(branches)]
+        return sum(branches[1:], branches[0])
+
+    def _merged(self, x: Tensor, gates: Tensor) -> Tensor:
+        """Two matrix products, which suits a GPU."""
+        batch, c_in, c_out = len(x), *self.weight.shape[2:]
+        mix = (self.placement * gates[:, None, :, None]).flatten(2)
+        kernels = (mix @ self.weight.view(-1, c_in * c_out)).view(batch, len(self.placement) * c_in, c_out)
+        spans = F.pad(x.mT, (0, 0, self.reach, self.reach)).unfold(1, len(self.placement), self.stride)
+        return torch.bmm(spans.mT.flatten(2), kernels).mT

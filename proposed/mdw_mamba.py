@@ -1,0 +1,137 @@
+"""MDW-Mamba (Cui et al. 2026). docs/mdw-mamba.md lists where the paper is silent, and what was chosen."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from bearingbench.proposed.layers.batch_norm import BatchNormReLU
+from bearingbench.proposed.layers.channels import CHANNELS, FilteredChannels
+from bearingbench.proposed.layers.mamba import Mamba
+from bearingbench.proposed.layers.mixed_conv import MixedConv
+from bearingbench.proposed.layers.wavelet import Wavelet
+
+DILATIONS = (1, 1, 2, 3)
+FILTER_SIZE = 5
+GATE_WIDTH = 16
+HEADS = 4
+MIXERS = ("mamba", "transformer", "none")
+
+
+class MOMConv(nn.Module):
+    """Dilated branches mixed by a softmax gate, then batch norm and ReLU. Ungated, a plain convolution."""
+
+    def __init__(self, c_in: int, c_out: int, size: int, stride: int, gated: bool) -> None:
+        super().__init__()
+        self.conv = MixedConv(c_in, c_out, size, DILATIONS if gated else (1,), stride)
+        self.gate = None
+        if gated:
+            self.gate = nn.Sequential(
+                nn.Linear(c_in, GATE_WIDTH), nn.ReLU(), nn.Linear(GATE_WIDTH, len(DILATIONS)), nn.Softmax(-1)
+            )
+        self.norm = BatchNormReLU(c_out)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(self.conv(x, None if self.gate is None else self.gate(_average(x))))
+
+
+class DSWMamba(nn.Module):
+    """The low wavelet band through Mamba, the high band through a convolution, and a skip around both."""
+
+    def __init__(self, width: int, mixer: str, state: int, wavelet: Wavelet | None) -> None:
+        super().__init__()
+        self.mixer: nn.Module = nn.Identity()
+        if mixer == "mamba":
+            self.mixer = ResidualMamba(width, state)
+        elif mixer == "transformer":  # it has a residual and layer norm of its own
+            self.mixer = nn.TransformerEncoderLayer(width, HEADS, 2 * width, dropout=0.0, batch_first=True)
+        self.wavelet = wavelet
+        if wavelet:
+            bound = (3 * width) ** -0.5
+            self.detail = MixedConv(width, width, 3, (1,))
+            self.detail_bias = nn.Parameter(torch.empty(width).uniform_(-bound, bound))
+
+    def forward(self, x: Tensor) -> Tensor:
+        steps = x.mT
+        if not self.wavelet:
+            return (steps + self.mixer(steps)).mT
+        low, high = self.wavelet.split(steps)
+        low, high = self.mixer(low), self.detail(high.mT).mT + self.detail_bias
+        return (steps + self.wavelet.merge(low, high, x.shape[2])).mT
+
+
+class ResidualMamba(nn.Module):
+    def __init__(self, width: int, state: int) -> None:
+        super().__init__()
+        self.mamba, self.norm = Mamba(width, state), nn.LayerNorm(width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(x + self.mamba(x))
+
+
+class MDWMamba(nn.Module):
+    def __init__(
+        self,
+        num_classes: int,
+        in_channels: int = 1,
+        channels: Sequence[str] = CHANNELS,
+        mom_conv: bool = True,
+        dwt: bool = True,
+        mixer: str = "mamba",
+        depth: int = 4,
+        wavelet: str = "db1",
+        kernel_size: int = 5,
+        state: int = 16,
+        width: int = 64,
+    ) -> None:
+        super().__init__()
+        _check_options(
+            mixer,
+            {"mom_conv": mom_conv, "dwt": dwt},
+            depth=depth,
+            kernel_size=kernel_size,
+            state=state,
+            width=width,
+        )
+        transform = Wavelet(wavelet)
+        self.front = FilteredChannels(FILTER_SIZE, channels)
+        widths = [in_channels * len(self.front.channels), *[width] * depth]
+        if depth > 1:
+            widths[1] = width // 2
+        self.blocks = nn.Sequential(
+            *(
+                MOMConv(widths[i], widths[i + 1], kernel_size, 2 if i in (0, 2) else 1, mom_conv)
+                for i in range(depth)
+            )
+        )
+        self.refine = (
+            DSWMamba(width, mixer, state, transform if dwt else None)
+            if dwt or mixer != "none"
+            else nn.Identity()
+        )
+        self.head = nn.Linear(width, num_classes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(_average(self.refine(self.blocks(self.front(x)))))
+
+
+def _average(x: Tensor) -> Tensor:
+    """The mean over time. As a sum, its gradient is a broadcast view and not a new tensor."""
+    return x.sum(-1) / x.shape[-1]
+
+
+def _check_options(mixer: str, switches: dict[str, bool], **sizes: int) -> None:
+    for name, switch in switches.items():
+        if not isinstance(switch, bool):
+            raise ValueError(f"{name} must be true or false, not {switch!r}.")
+    for name, size in sizes.items():
+        if type(size) is not int or size < 1:
+            raise ValueError(f"{name} must be a whole number of 1 or more, not {size!r}.")
+    if mixer not in MIXERS:
+        raise ValueError(f"mixer must be one of {', '.join(MIXERS)}, not {mixer!r}.")
+    if sizes["kernel_size"] % 2 == 0:
+        raise ValueError(
+            f"kernel_size must be odd, so that the branches share a centre, not {sizes['kernel_size']}."
+        )
+    if sizes["width"] % HEADS:
+        raise ValueError(f"width must be a multiple of {HEADS}, not {sizes['width']}.")
