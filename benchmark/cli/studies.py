@@ -1,1 +1,95 @@
-"""Commands."""
+"""`ablate`, `sensitivity` and `tune`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from bearingbench.cli.app import Models
+from bearingbench.cli.training import exit_if_failed, read_settings, training_command
+from bearingbench.studies import DEFAULT_TRIALS
+
+if TYPE_CHECKING:
+    from bearingbench.store import Results
+
+OtherProtocol = Annotated[
+    str | None,
+    typer.Option(
+        "--protocol", metavar="PROTOCOL", help="A name, TOML file or manifest. Default: the study's own."
+    ),
+]
+
+
+def _print_studies(results: "Results") -> None:
+    from bearingbench.reports.render import render
+    from bearingbench.reports.study_tables import study_tables
+
+    print(render(study_tables(results)), flush=True)
+
+
+@training_command
+def ablate(
+    study: Annotated[
+        str, typer.Argument(metavar="STUDY", help="A name from `list studies`, or a TOML file.")
+    ],
+    protocol: OtherProtocol = None,
+    **settings: Any,
+) -> None:
+    """Train a model's variants, and print each one's paired difference from the full model."""
+    from bearingbench.studies.ablation import run_ablation
+    from bearingbench.studies.registry import load_study_for
+    from bearingbench.studies.schema import Ablation
+
+    runner, changes, options = read_settings(**settings)
+    with runner:
+        results = run_ablation(runner, load_study_for(Ablation, study), protocol, changes, options)
+        _print_studies(results)
+    exit_if_failed(results.runs)
+
+
+@training_command
+def sensitivity(
+    study: Annotated[
+        str,
+        typer.Argument(
+            metavar="STUDY", help="A name from `list studies`, a TOML file, or a model with a search space."
+        ),
+    ],
+    protocol: OtherProtocol = None,
+    models: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Default: the study's own. `all` is every network.")
+    ] = None,
+    trials: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Vary all factors at once, and estimate their importances."),
+    ] = None,
+    **settings: Any,
+) -> None:
+    """Vary a model's options one at a time or jointly, and score each on validation windows."""
+    from bearingbench.studies.sensitivities import load_sensitivity, run_sensitivity
+
+    runner, changes, options = read_settings(**settings)
+    with runner:
+        results = run_sensitivity(runner, load_sensitivity(study), protocol, changes, options, models, trials)
+        _print_studies(results)
+    exit_if_failed(results.runs)
+
+
+@training_command
+def tune(
+    protocol: Annotated[
+        str, typer.Argument(metavar="[PROTOCOL]", help="A name, TOML file or manifest.")
+    ] = "demo",
+    models: Models = None,
+    trials: Annotated[int, typer.Option(metavar="N", help="For each model and fold.")] = DEFAULT_TRIALS,
+    **settings: Any,
+) -> None:
+    """Give every model the same search, train each winner on all seeds, and print the leaderboard."""
+    from bearingbench.reports.leaderboard import leaderboards
+    from bearingbench.reports.render import render
+    from bearingbench.studies.tuning import run_tuning
+
+    runner, changes, options = read_settings(**settings)
+    with runner:
+        results = run_tuning(runner, protocol, changes, options, models, trials)
+        print(render(leaderboards(results)), flush=True)
+    exit_if_failed(results.runs)

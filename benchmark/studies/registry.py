@@ -1,6 +1,7 @@
 """Studies by name and from TOML files, through one loader."""
 
 from pathlib import Path
+from typing import TypeVar
 
 from bearingbench import protocols
 from bearingbench.protocols.errors import UserError, unknown_name
@@ -8,6 +9,8 @@ from bearingbench.protocols.registry import read_toml, validated
 from bearingbench.studies.schema import Ablation, Sensitivity
 
 BUILT_IN = Path(protocols.__file__).parent / "studies"
+
+Kind = TypeVar("Kind", Ablation, Sensitivity)
 
 
 def study_names() -> list[str]:
@@ -40,3 +43,10 @@ def load_study(source: str | Path) -> Ablation | Sensitivity:
     if "variants" in fields:
         return validated(Ablation, fields, source)
     return validated(Sensitivity, fields, source)
+
+
+def load_study_for(kind: type[Kind], source: str | Path) -> Kind:
+    study = load_study(source)
+    if not isinstance(study, kind):
+        raise UserError(f"{source} is another kind of study. Run it with `bearingbench {command_of(study)}`.")
+    return study

@@ -1,0 +1,66 @@
+"""An ablation: the full model and its variants, on the same seeds, folds and test noise."""
+
+import dataclasses
+from pathlib import Path
+
+from bearingbench.protocols.hashing import digest
+from bearingbench.records import StudyRecord, Variant
+from bearingbench.running.api import results_of
+from bearingbench.running.planning import Experiment
+from bearingbench.running.request import ProtocolChanges
+from bearingbench.running.runner import Runner
+from bearingbench.store import Results, now
+from bearingbench.studies.schema import Ablation, Change
+from bearingbench.studies.shared import ModelOptions, described, keep, protocol_of, require_used
+from bearingbench.zoo.options import resolve_options
+from bearingbench.zoo.registry import model_entry
+
+
+def run_ablation(
+    runner: Runner,
+    study: Ablation,
+    protocol: str | Path | None,
+    changes: ProtocolChanges,
+    options: ModelOptions,
+) -> Results:
+    """The variants are ordinary runs, so whatever a leaderboard or another study has trained is reused."""
+    require_used(options, [study.model])
+    base = {**study.options, **options.get(study.model, {})}
+    rows = [Change(label=study.reference), *study.variants]
+    for row in rows:
+        resolve_options(
+            model_entry(study.model), base | row.options
+        )  # before the slower work of reading data
+
+    full = runner.prepare(protocol_of(study, protocol, changes))
+    experiments: dict[str | None, Experiment] = {None: full}
+    for regime in {row.train_noise for row in rows if row.train_noise}:
+        changed = protocol_of(study, protocol, dataclasses.replace(changes, train_noise=regime))
+        experiments[regime] = Experiment(changed, full.corpus)
+    plans = [runner.plan(experiments[row.train_noise], study.model, base | row.options) for row in rows]
+
+    runs = list({run.id: run for plan in plans for run in plan}.values())
+    results = results_of(runs, runner.complete(runs), runner.store)
+    failed = {record.id for record in results.runs if record.error}
+    # More seeds or SNRs extend a study; anything else that changes its runs makes a new one.
+    networks = [plan[0].job.spec.model_copy(update={"train_snr": None}).digest() for plan in plans]
+    record = StudyRecord(
+        id=digest(study.name, networks),
+        created=now(),
+        name=study.name,
+        kind="ablation",
+        description=described(study.description, base),
+        variants=tuple(
+            Variant(
+                label=row.label,
+                model=study.model,
+                factors=row.factors,
+                runs=tuple(run.id for run in plan),
+                state="failed" if any(run.id in failed for run in plan) else "complete",
+            )
+            for row, plan in zip(rows, plans, strict=True)
+        ),
+    )
+    keep(record, runner.store)
+    results.studies = [record]
+    return results

@@ -1,0 +1,205 @@
+"""One model's trials in one Optuna study: which points they take, and the record that they leave."""
+
+import copy
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import optuna
+from optuna.distributions import distribution_to_json
+from optuna.samplers import RandomSampler, TPESampler
+from optuna.trial import FrozenTrial, TrialState
+
+from bearingbench.protocols.errors import UserError
+from bearingbench.protocols.hashing import digest, stream_seed
+from bearingbench.protocols.splits import with_validation
+from bearingbench.records import StudyRecord, Variant
+from bearingbench.reports.wording import options_text
+from bearingbench.running.planning import Experiment, PlannedRun
+from bearingbench.running.runner import Runner
+from bearingbench.store import now
+from bearingbench.studies.database import Database, quiet_optuna
+from bearingbench.studies.pruning import MedianRule
+from bearingbench.studies.shared import described, keep
+from bearingbench.studies.space import Point, Space
+from bearingbench.studies.trials import Trial
+from bearingbench.zoo.entry import ModelEntry, SearchSpace
+from bearingbench.zoo.options import builder_parameters, resolve_options
+
+UNPRUNED = "unpruned"  # the label of trials whose weights owe nothing to their study, so studies share them
+RANDOM_TRIALS = 8  # before the sampler starts to learn from scores
+MOST_REDRAWS = 1000  # to find a point that no trial has had
+STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
+
+
+def for_trials(experiment: Experiment) -> Experiment:
+    """The experiment with validation windows in every fold, taken from training where it has none."""
+    carved = copy.copy(experiment)
+    carved.folds = [with_validation(experiment.corpus, fold) for fold in experiment.folds]
+    return carved
+
+
+def is_network(entry: ModelEntry, experiment: Experiment, options: Mapping[str, Any]) -> bool:
+    """Only building it tells a network from a scikit-learn classifier."""
+    import torch
+
+    from bearingbench.zoo.building import build
+
+    try:
+        with torch.random.fork_rng(devices=[]):
+            return isinstance(
+                build(entry, experiment.shape, resolve_options(entry, options)), torch.nn.Module
+            )
+    except UserError:
+        raise
+    except Exception:
+        return True  # its runs will fail, and say why
+
+
+def defaults_of(entry: ModelEntry, experiment: Experiment, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The value of every option that a search leaves alone."""
+    recipe = experiment.protocol.recipe
+    own = {
+        name: value
+        for name, value in builder_parameters(entry).items()
+        if value is not inspect.Parameter.empty
+    }
+    training = {
+        "learning_rate": recipe.learning_rate or entry.learning_rate,
+        "weight_decay": recipe.weight_decay,
+    }
+    return {**training, **own, **options}
+
+
+def _label(trial: Trial, kind: str) -> str:
+    if not trial.changes:
+        return "default"
+    return options_text(trial.changes)[0] if kind == "one-at-a-time" else f"trial {trial.number}"
+
+
+class Search:
+    """`experiment` comes from `for_trials`. With `fold`, trials use that fold alone."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        name: str,
+        design: str,
+        experiment: Experiment,
+        entry: ModelEntry,
+        factors: SearchSpace,
+        options: Mapping[str, Any],
+        fold: int | None = None,
+    ) -> None:
+        self.runner, self.name, self.experiment, self.entry = runner, name, experiment, entry
+        self.options, self.fold = dict(options), fold
+        self.space = Space(entry, factors, defaults_of(entry, experiment, options))
+        self.trials: list[Trial] = []
+        # The reference's runs stand for the data, budget, seeds, precision and the model's version.
+        reference = [(run.id, str(run.job.conditions)) for run in self._plan({}, UNPRUNED)]
+        space = {name: distribution_to_json(each) for name, each in self.space.distributions.items()}
+        self.id = digest(name, design, reference, [*space.items()])
+        self._title = f"{name} on {experiment.protocol.name} {self.id}"
+        self._database = Database(runner.store)
+        self._facts = {
+            "model": entry.name,
+            "design": design,
+            "budget": experiment.setting.budget,
+            "folds": [each.name for index, each in enumerate(experiment.folds) if fold in (None, index)],
+            "score": "mean accuracy over the SNR grid, on validation windows",
+        }
+        self._stored: dict[int, FrozenTrial] = {}
+
+    def open(self) -> None:
+        self._stored = self._database.open(self._title, self._facts)
+
+    def _plan(self, changes: Point, label: str, pruner: MedianRule | None = None) -> list[PlannedRun]:
+        options = self.options | changes
+        runs = self.runner.plan(self.experiment, self.entry.name, options, trial=label, pruner=pruner)
+        return [run for run in runs if self.fold in (None, run.job.spec.fold)]
+
+    def add(self, changes: Point, pruner: MedianRule | None = None) -> Trial:
+        """Plan the next trial. Of several runs, the noisiest goes first and decides whether it is pruned."""
+        number = len(self.trials)
+        label = f"{self.id}/{number}" if pruner else UNPRUNED
+        runs = sorted(self._plan(changes, label, pruner), key=lambda run: run.job.spec.train_snr or 0)
+        runs[1:] = [replace(run, job=replace(run.job, pruner=None)) for run in runs[1:]]
+        self.trials.append(Trial(number, changes, runs))
+        return self.trials[-1]
+
+    def draw(self, learn_from: Sequence[Trial] = ()) -> Point | None:
+        """The next trial's point, new to this study, or none if the space is used up.
+
+        It depends only on the trial's number and on `learn_from`, never on which worker ended first.
+        """
+        number = len(self.trials)
+        if number in self._stored:
+            return self._stored[number].user_attrs["changes"]
+        if number == 0:
+            return {}
+        taken = [trial.changes for trial in self.trials]
+        for attempt in range(MOST_REDRAWS if number < self.space.size() else 0):
+            seed = stream_seed("search", trial=number, attempt=attempt) % 2**32
+            learns = attempt == 0 and len(learn_from) >= RANDOM_TRIALS
+            sampler = TPESampler(n_startup_trials=0, seed=seed) if learns else RandomSampler(seed)
+            with quiet_optuna():
+                params = (
+                    self.in_memory(learn_from if learns else (), sampler).ask(self.space.distributions).params
+                )
+            changes = self.space.changes(
+                {name: self.space.value(name, each) for name, each in params.items()}
+            )
+            if changes not in taken:
+                return changes
+        return None
+
+    def _frozen(self, trial: Trial) -> FrozenTrial:
+        params = self.space.params(trial.changes)
+        return optuna.trial.create_trial(
+            state=STATES[trial.state],
+            value=trial.score,
+            params=params,
+            distributions={name: self.space.distributions[name] for name in params},
+            intermediate_values={point.windows: point.validation_macro_f1 or 0.0 for point in trial.curve},
+            user_attrs={
+                "trial": trial.number,
+                "changes": trial.changes,
+                "runs": [record.id for record in trial.records],
+            },
+        )
+
+    def in_memory(self, trials: Sequence[Trial], sampler: Any = None) -> optuna.Study:
+        """A study of those ended trials that lie inside the space."""
+        study = optuna.create_study(direction="maximize", sampler=sampler)
+        frozen = map(self._frozen, trials)
+        study.add_trials(each for each in frozen if each.params.keys() == self.space.distributions.keys())
+        return study
+
+    def save(
+        self, kind: Any, description: str, importances: Mapping[str, float] | None = None
+    ) -> StudyRecord:
+        """Put the trials, which have all ended, into the database and the study's record."""
+        self._database.add(self._title, [*map(self._frozen, self.trials)])
+        variants = (
+            Variant(
+                label=_label(trial, kind),
+                model=self.entry.name,
+                factors=trial.changes,
+                runs=tuple(record.id for record in trial.records),
+                state=trial.state,
+                validation_score=trial.score,
+            )
+            for trial in self.trials
+        )
+        record = StudyRecord(
+            id=self.id,
+            created=now(),
+            name=self.name,
+            kind=kind,
+            description=described(description, self.space.defaults | self.options),
+            variants=tuple(variants),
+            importances=dict(importances or {}),
+        )
+        keep(record, self.runner.store)
+        return record

@@ -1,0 +1,123 @@
+"""A sensitivity study: points fixed before any training, so all of its runs go at once."""
+
+import dataclasses
+from collections.abc import Iterable
+from pathlib import Path
+
+from optuna.importance import FanovaImportanceEvaluator, get_param_importances
+
+from bearingbench.protocols.errors import UserError, unknown_name
+from bearingbench.running.planning import Experiment
+from bearingbench.running.request import ProtocolChanges
+from bearingbench.running.runner import Runner
+from bearingbench.store import Results
+from bearingbench.studies.database import quiet_optuna
+from bearingbench.studies.registry import is_study, load_study_for, study_names
+from bearingbench.studies.schema import MOST_TRIALS, Sensitivity
+from bearingbench.studies.search import Search, for_trials, is_network
+from bearingbench.studies.shared import ModelOptions, chosen_models, protocol_of, require_trials, require_used
+from bearingbench.studies.trials import advance
+from bearingbench.zoo.entry import ModelEntry
+from bearingbench.zoo.options import split_options
+from bearingbench.zoo.registry import list_models, model_entry
+
+
+def load_sensitivity(source: str | Path) -> Sensitivity:
+    """A study by name or file, or the study of a model's own search space."""
+    if is_study(source):
+        return load_study_for(Sensitivity, source)
+    if source not in list_models():
+        raise unknown_name("study or model", str(source), [*study_names(), *list_models()])
+    entry = model_entry(str(source))
+    if not entry.search_space:
+        raise UserError(
+            f"{entry.name} declares no search space. Give `register_model` a search_space, or name the "
+            "options to vary under [factors] in a study file."
+        )
+    return Sensitivity.model_construct(
+        name=f"{entry.name}-sensitivity",
+        description=f"The search space of {entry.name}",
+        models=(entry.name,),
+        factors=dict(entry.search_space),
+    )
+
+
+def _entries(
+    study: Sensitivity, names: list[str], experiment: Experiment, options: ModelOptions
+) -> list[ModelEntry]:
+    """The named models, or else every network."""
+    entries = []
+    for entry in map(model_entry, names or list_models()):
+        if is_network(entry, experiment, {**study.options, **options.get(entry.name, {})}):
+            entries.append(entry)
+        elif names:
+            if unusable := split_options(entry, study.factors)[1]:
+                raise UserError(
+                    f"{entry.name} is not a network, so it has no {' or '.join(unusable)} to vary."
+                )
+            entries.append(entry)
+    return entries
+
+
+def _add_trials(search: Search, design: str, trials: int) -> None:
+    if design == "random":
+        while len(search.trials) < trials and (changes := search.draw()) is not None:
+            search.add(changes)
+        if len(search.trials) < trials:
+            search.runner.console.print(
+                f"{search.entry.name} has only {len(search.trials)} different trials."
+            )
+        return
+    if design == "grid" and (size := search.space.grid_size()) > MOST_TRIALS:
+        raise UserError(
+            f"This grid has {size:,} points, and the most is {MOST_TRIALS:,}. Sample it with --trials."
+        )
+    for changes in search.space.grid() if design == "grid" else search.space.one_at_a_time():
+        search.add(changes)
+
+
+def _importances(search: Search) -> dict[str, float]:
+    """Each factor's share of the score's variance, by fANOVA. Scores that do not vary have none."""
+    with quiet_optuna():
+        study = search.in_memory([trial for trial in search.trials if trial.state == "complete"])
+        if len({trial.value for trial in study.trials}) < 2:
+            return {}
+        shares = get_param_importances(study, evaluator=FanovaImportanceEvaluator(seed=0))
+    return {name: float(share) for name, share in shares.items()}
+
+
+def run_sensitivity(
+    runner: Runner,
+    study: Sensitivity,
+    protocol: str | Path | None,
+    changes: ProtocolChanges,
+    options: ModelOptions,
+    models: str | Iterable[str] | None = None,
+    trials: int | None = None,
+) -> Results:
+    """A study record for each model, with the records of its trials."""
+    trials = study.trials if trials is None else require_trials(trials)
+    design = "random" if trials else "grid" if study.grid else "one-at-a-time"
+    if trials and changes.seeds is None and study.seeds is None:
+        changes = dataclasses.replace(changes, seeds=1)  # another point tells more than another seed
+    names = [] if models == "all" else chosen_models(models or study.models)
+    experiment = for_trials(runner.prepare(protocol_of(study, protocol, changes)))
+    entries = _entries(study, names, experiment, options)
+    require_used(options, [entry.name for entry in entries])
+    searches = []
+    for entry in entries:
+        name = study.name if study.models == (entry.name,) else f"{study.name} of {entry.name}"
+        fixed = {**study.options, **options.get(entry.name, {})}
+        searches.append(Search(runner, name, design, experiment, entry, study.factors, fixed))
+    for search in searches:
+        search.open()
+        _add_trials(search, design, trials or 0)
+    every_trial = [trial for search in searches for trial in search.trials]
+    advance(runner, every_trial)
+    studies = [
+        search.save("one-at-a-time", study.description)
+        if design == "one-at-a-time"
+        else search.save("search", study.description, _importances(search))
+        for search in searches
+    ]
+    return Results(runs=[record for trial in every_trial for record in trial.records], studies=studies)

@@ -1,0 +1,69 @@
+"""What every kind of study needs: its recordings, the user's options, and a place for its record."""
+
+import dataclasses
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from bearingbench.protocols.errors import UserError
+from bearingbench.protocols.registry import list_suites, load_protocol
+from bearingbench.protocols.schema import Protocol
+from bearingbench.records import StudyRecord
+from bearingbench.reports.wording import options_text
+from bearingbench.running.request import ProtocolChanges, as_list
+from bearingbench.store import Store
+from bearingbench.studies.schema import MOST_TRIALS, Study
+from bearingbench.zoo.registry import list_models, model_entry
+
+ModelOptions = Mapping[str, Mapping[str, Any]]  # by model, as from --set
+
+
+def one_protocol(source: str | Path, changes: ProtocolChanges) -> Protocol:
+    if members := list_suites().get(str(source)):
+        raise UserError(f"{source} is a suite, and a study takes one protocol, such as {members[0]}.")
+    return load_protocol(source, changes.overrides())
+
+
+def protocol_of(study: Study, source: str | Path | None, changes: ProtocolChanges) -> Protocol:
+    """What the command says outweighs the study's file, which outweighs the protocol's."""
+    seeds = study.seeds if changes.seeds is None else changes.seeds
+    return one_protocol(source or study.protocol, dataclasses.replace(changes, seeds=seeds))
+
+
+def chosen_models(models: str | Iterable[str] | None) -> list[str]:
+    names = list_models() if models == "all" else as_list(models)
+    return list(dict.fromkeys(model_entry(name).name for name in names))
+
+
+def require_trials(trials: int) -> int:
+    if not isinstance(trials, int) or not 1 <= trials <= MOST_TRIALS:
+        raise UserError(f"--trials takes a whole number from 1 to {MOST_TRIALS:,}; got {trials!r}.")
+    return trials
+
+
+def require_used(options: ModelOptions, models: Collection[str]) -> None:
+    if unused := sorted(set(options) - set(models)):
+        raise UserError(f"Options are set for {', '.join(unused)}, but the study is of {', '.join(models)}.")
+
+
+def described(study: str, defaults: Mapping[str, Any]) -> str:
+    """A study's description, with the values that its reference has."""
+    sentences = [
+        study.strip().rstrip("."),
+        f"Reference: {', '.join(options_text(defaults))}" if defaults else "",
+    ]
+    return ". ".join(filter(None, sentences))
+
+
+def _run_ids(study: StudyRecord) -> set[str]:
+    return {run_id for variant in study.variants for run_id in variant.runs}
+
+
+def keep(study: StudyRecord, store: Store) -> None:
+    """Store a study's record, unless the store has it with more trials or seeds."""
+    with store.lock(study.id):
+        earlier = store.get(StudyRecord, study.id)
+        if earlier is None:
+            store.put(study)
+        elif not _run_ids(study) < _run_ids(earlier):
+            store.put(study.model_copy(update={"created": earlier.created}))

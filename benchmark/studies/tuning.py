@@ -1,0 +1,119 @@
+"""Tuning: the same search for every model, then each winner on all seeds.
+
+Each fold has a search of its own, because one fold's validation windows come from recordings that
+another fold tests on.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from bearingbench.records import StudyRecord
+from bearingbench.reports.wording import count, options_text
+from bearingbench.running.api import results_of
+from bearingbench.running.planning import Experiment, PlannedRun
+from bearingbench.running.request import ProtocolChanges
+from bearingbench.running.runner import Runner
+from bearingbench.store import Results
+from bearingbench.studies.pruning import MedianRule
+from bearingbench.studies.search import Search, defaults_of, for_trials, is_network
+from bearingbench.studies.shared import (
+    ModelOptions,
+    chosen_models,
+    one_protocol,
+    require_trials,
+    require_used,
+)
+from bearingbench.studies.trials import advance
+from bearingbench.zoo.entry import ModelEntry, SearchSpace
+from bearingbench.zoo.options import split_options
+from bearingbench.zoo.registry import list_models, model_entry
+
+ROUND = 4  # a search's trials that go at once; fixed, so that results do not depend on the workers
+RATE_SPAN = 10  # learning rates go from the default divided by this to the default times this
+WEIGHT_DECAYS = (1e-4, 0.3, "log")
+
+
+def tuning_space(entry: ModelEntry, experiment: Experiment, options: Mapping[str, Any]) -> SearchSpace:
+    """The model's search space, with the optimiser's options for a network. What the user set stays fixed."""
+    optimizer: dict[str, Any] = {}
+    if is_network(entry, experiment, options):
+        optimizer = split_options(entry, {"learning_rate": None, "weight_decay": WEIGHT_DECAYS})[1]
+    if "learning_rate" in optimizer:
+        rate = defaults_of(entry, experiment, {})["learning_rate"]
+        optimizer["learning_rate"] = (float(f"{rate / RATE_SPAN:g}"), float(f"{rate * RATE_SPAN:g}"), "log")
+    return {name: each for name, each in {**optimizer, **entry.search_space}.items() if name not in options}
+
+
+def _run_round(runner: Runner, searches: Sequence[Search], upto: int) -> None:
+    """Bring every search to `upto` trials, each drawn and pruned against the earlier rounds alone."""
+    started = []
+    for search in searches:
+        earlier = list(search.trials)
+        rule = MedianRule.against(trial.curve for trial in earlier if trial.state == "complete")
+        while len(search.trials) < upto and (changes := search.draw(earlier)) is not None:
+            started.append(search.add(changes, rule if earlier else None))
+    advance(runner, started, upto=1)
+    advance(runner, [trial for trial in started if trial.state == "complete"])
+
+
+def _winning_runs(search: Search, experiment: Experiment, trials: int) -> list[PlannedRun]:
+    """The best trial on the protocol's own split and seeds. The earlier trial wins a tie."""
+    runner = search.runner
+    scored = [trial for trial in search.trials if trial.state == "complete"]
+    if not scored:
+        runner.console.print(f"Every trial failed in the {search.name}, so it has no winner.")
+        return []
+    winner = max(scored, key=lambda trial: trial.score or 0.0)
+    choice = ", ".join(options_text(winner.changes)) or "its defaults"
+    runner.console.print(
+        f"The {search.name} chose {choice}: the best of {count(len(search.trials), 'trial')}, "
+        f"at {winner.score:.1%} on validation windows."
+    )
+    runs = runner.plan(experiment, search.entry.name, search.options | winner.changes, tuned_trials=trials)
+    return [run for run in runs if run.job.spec.fold == search.fold]
+
+
+def run_tuning(
+    runner: Runner,
+    protocol: str | Path,
+    changes: ProtocolChanges,
+    options: ModelOptions,
+    models: str | Iterable[str] | None,
+    trials: int,
+) -> Results:
+    """The winners' runs, then the trials' runs, and a study record for each model and fold."""
+    require_trials(trials)
+    loaded = one_protocol(protocol, changes)
+    plugins = [name for name in list_models() if model_entry(name).fidelity == "plug-in"]
+    names = chosen_models(models) or chosen_models([*(loaded.models or list_models()), *plugins])
+    require_used(options, names)
+    experiment = runner.prepare(loaded)
+    one_seed = for_trials(experiment)
+    one_seed.protocol = loaded.model_copy(update={"seeds": 1})
+
+    searches, final = [], []
+    for entry in map(model_entry, names):
+        fixed = options.get(entry.name, {})
+        if space := tuning_space(entry, experiment, fixed):
+            for index, fold in enumerate(experiment.folds):
+                name = f"tuning of {entry.name}" + f" for fold {fold.name}" * (len(experiment.folds) > 1)
+                searches.append(Search(runner, name, "tuning", one_seed, entry, space, fixed, index))
+        else:
+            runner.console.print(f"{entry.name} has nothing to search, so its row is the untuned one.")
+            final += runner.plan(experiment, entry.name, fixed)
+
+    for search in searches:
+        search.open()
+    studies: list[StudyRecord] = []
+    for start in range(0, trials if searches else 0, ROUND):
+        upto = min(start + ROUND, trials)
+        runner.console.print(f"Trials {start + 1} to {upto} of {trials}.")
+        _run_round(runner, searches, upto)
+        studies = [search.save("tuning", "A search with pruning") for search in searches]
+
+    final += [run for search in searches for run in _winning_runs(search, experiment, trials)]
+    results = results_of(final, runner.complete(final), runner.store)
+    results.runs += [record for search in searches for trial in search.trials for record in trial.records]
+    results.studies = studies
+    return results
