@@ -57,5 +57,5 @@ def _read_card(metadata: dict[str, str], name: str | Path) -> ModelCard:
         return ModelCard.from_metadata(metadata)
     except ValueError as error:
         raise UserError(
-            f"The metadata of {name} is damaged, or from a newer bearingbench. Export the run again."
+            f"The metadata of {name} is cut off, damaged or from a newer bearingbench. Export it again."
         ) from error

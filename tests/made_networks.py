@@ -1,0 +1,38 @@
+"""Stored runs of untrained networks, for tests of what is done with their weights."""
+
+import hashlib
+
+import made_records
+import torch
+
+from bearingbench.store import Store, write_atomically
+from bearingbench.training.restoring import save_weights
+from bearingbench.zoo.building import create_model
+from bearingbench.zoo.entry import Shape
+from bearingbench.zoo.packing import pack
+from bearingbench.zoo.registry import model_entry
+
+
+def stored_network(folder, name, channels=1, options=None, **more):
+    """The record and the network. Batch norms get real statistics, or the logits would barely move."""
+    shape, options = Shape(len(made_records.CLASSES), 1024, 12_000, channels), options or {}
+    torch.manual_seed(0)
+    network = create_model(name, *shape, **options)
+    for module in network.modules():
+        if hasattr(module, "running_mean"):
+            module.momentum = 1.0
+    with torch.no_grad():
+        network(torch.randn(16, channels, 1024) * torch.rand(16, channels, 1024).pow(3) * 2.6)
+    weights = save_weights(network)
+    run = made_records.run(
+        name,
+        {0.0: 0.8, 6.0: 0.9},
+        data={"channels": channels},
+        options=options,
+        model_version=pack(model_entry(name), shape, options).version,
+        **more,
+    ).model_copy(update={"weights_sha256": hashlib.sha256(weights).hexdigest()})
+    store = Store(folder)
+    write_atomically(store.weights_path(run.id), weights)
+    store.put(run)
+    return run, network.eval()
