@@ -7,13 +7,15 @@ that of Conv1d, but only the 2-D operators have the channels-last kernels that a
 import torch
 from torch import Tensor, nn
 
+from bearingbench.baselines import fused
+
 
 def require_window(window: int, shortest: int) -> None:
     if window < shortest:
         raise ValueError(f"window must be at least {shortest} samples, not {window}")
 
 
-class RowConv(nn.Conv2d):
+class RowConv(fused.Conv2d):
     """A 1-D convolution along a row."""
 
     def __init__(
@@ -48,8 +50,8 @@ def halving_pool() -> nn.MaxPool2d:
 
 
 def average(rows: Tensor) -> Tensor:
-    """Each channel's mean over the length: (batch, channels)."""
-    return nn.functional.adaptive_avg_pool2d(rows, 1).flatten(1)
+    """Each channel's mean over all positions: (batch, channels)."""
+    return rows.permute(0, 2, 3, 1).mean((1, 2))  # permuted, so that the gradient is channels-last too
 
 
 class ResidualBlock(nn.Module):

@@ -23,8 +23,9 @@ class MetaAcon(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         beta = self.beta(average(rows))[..., None, None]
-        gap = (self.p1 - self.p2) * rows
-        return gap * torch.sigmoid(beta * gap) + self.p2 * rows
+        # u sigmoid(beta u) + p2 x, with u = (p1 - p2) x, in as few passes over x as can be.
+        gap, p2 = (self.p1 - self.p2).to(rows.dtype), self.p2.to(rows.dtype)
+        return rows * torch.addcmul(p2, gap, (beta * gap * rows).sigmoid_())
 
 
 def _unit(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:

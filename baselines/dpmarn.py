@@ -24,9 +24,10 @@ class MultiScalePath(nn.Module):
     def __init__(self, in_channels: int, stem_kernel: int, kernels: tuple[int, ...]) -> None:
         super().__init__()
         self.stem = conv_norm_relu(in_channels, 16, stem_kernel, stride=4)
-        self.scales = nn.ModuleList(conv_norm_relu(16, 16, kernel) for kernel in kernels)
+        self.scales = nn.ModuleList(
+            conv_norm_relu(16, 16, kernel).append(halving_pool()) for kernel in kernels
+        )
         self.blocks = nn.Sequential(
-            halving_pool(),
             ResidualBlock(16 * len(kernels), 64, 2, refine=SqueezeExcitation(64)),
             ResidualBlock(64, 128, 2, refine=SqueezeExcitation(128)),
         )

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from bearingbench.baselines import fused
 from bearingbench.baselines.blocks import require_window
 
 STRIDE = 32  # all three image networks shrink each side by this much
@@ -55,8 +56,13 @@ class ImageNetwork(nn.Module):
 
     def __init__(self, backbone: nn.Module, window: int, image: str) -> None:
         super().__init__()
+        if image not in FRONT_ENDS:
+            raise ValueError(f"image must be {' or '.join(FRONT_ENDS)}, not {image!r}")
         self.front_end = FRONT_ENDS[image](window)
         self.backbone = backbone
+        for layer in backbone.modules():
+            if type(layer) is nn.Conv2d:
+                layer.__class__ = fused.Conv2d
 
     def forward(self, windows: Tensor) -> Tensor:
         return self.backbone(self.front_end(windows))

@@ -1,9 +1,28 @@
 """ResNeSt, a ResNet with split attention (Zhang et al. 2022), from timm, on an image of the window."""
 
 import timm
-from torch import nn
+import torch
+from timm.layers import SplitAttn
+from torch import Tensor, nn
 
+from bearingbench.baselines.blocks import average
+from bearingbench.baselines.fused import is_fused
 from bearingbench.baselines.images import ImageNetwork
+
+VARIANTS = "resnest14d", "resnest26d", "resnest50d"
+
+
+class FusedSplitAttention(SplitAttn):
+    """timm's layer for two splits, without the five-axis tensors that undo the channels-last layout."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not is_fused(x):
+            return super().forward(x)
+        x = self.act0(self.bn0(self.conv(x)))
+        pooled = torch.add(*average(x).chunk(2, 1))[..., None, None]
+        shares = self.rsoftmax(self.fc2(self.act1(self.bn1(self.fc1(pooled)))))
+        weighted = x.permute(0, 2, 3, 1) * shares[:, None, None]
+        return torch.add(*weighted.chunk(2, -1)).permute(0, 3, 1, 2)
 
 
 def resnest(
@@ -13,6 +32,10 @@ def resnest(
     image: str = "spectrogram",
     variant: str = "resnest50d",
 ) -> nn.Module:
-    return ImageNetwork(
-        timm.create_model(variant, num_classes=num_classes, in_chans=in_channels), window, image
-    )
+    if variant not in VARIANTS:
+        raise ValueError(f"variant must be one of {', '.join(VARIANTS)}, not {variant!r}")
+    backbone = timm.create_model(variant, num_classes=num_classes, in_chans=in_channels)
+    for layer in backbone.modules():
+        if type(layer) is SplitAttn:
+            layer.__class__ = FusedSplitAttention
+    return ImageNetwork(backbone, window, image)

@@ -6,10 +6,31 @@ A reconstruction from short descriptions of Hou et al. 2023. Every size is this 
 import torch
 from torch import Tensor, nn
 
+from bearingbench.baselines import fused
 from bearingbench.baselines.blocks import require_window
 from bearingbench.baselines.resnet18_1d import ResNet1d
 
 WIDTH = 64
+
+
+class EncoderLayer(nn.Module):
+    """A pre-norm Transformer layer with four heads."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(WIDTH)
+        self.attention = nn.MultiheadAttention(WIDTH, 4, batch_first=True)
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 256), nn.GELU(), fused.Dropout(0.1), nn.Linear(256, WIDTH)
+        )
+        self.dropout = fused.Dropout(0.1)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        normed = self.norm(tokens)
+        with torch.autocast("cpu", enabled=False):  # a CPU's attention kernel is far slower in bfloat16
+            attended, _ = self.attention(normed, normed, normed, need_weights=False)
+        tokens = tokens + self.dropout(attended)
+        return tokens + self.dropout(self.feed_forward(tokens))
 
 
 class TAR(nn.Module):
@@ -19,15 +40,9 @@ class TAR(nn.Module):
         tokens = window // 8
         self.embedding = nn.Conv1d(in_channels, WIDTH, 16, stride=8, padding=4)
         self.positions = nn.Parameter(0.02 * torch.randn(tokens, WIDTH))
-        self.encoder = nn.Sequential(
-            *[
-                nn.TransformerEncoderLayer(WIDTH, 4, 256, 0.1, "gelu", batch_first=True, norm_first=True)
-                for _ in range(2)
-            ],
-            nn.LayerNorm(WIDTH),
-        )
+        self.encoder = nn.Sequential(EncoderLayer(), EncoderLayer(), nn.LayerNorm(WIDTH))
         self.resnet = ResNet1d(num_classes, tokens, WIDTH)
 
     def forward(self, windows: Tensor) -> Tensor:
-        tokens = self.embedding(windows).transpose(1, 2) + self.positions
+        tokens = self.embedding(windows).transpose(1, 2).contiguous() + self.positions
         return self.resnet(self.encoder(tokens).transpose(1, 2))

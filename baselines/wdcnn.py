@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
+from bearingbench.baselines.blocks import require_window
+
 
 def _stage(inputs: int, outputs: int, kernel: int, stride: int = 1, padding: int = 0) -> nn.Sequential:
     return nn.Sequential(
@@ -22,8 +24,7 @@ class WDCNN(nn.Module):
         self, num_classes: int, window: int = 1024, in_channels: int = 1, adabn: bool = False
     ) -> None:
         super().__init__()
-        if window < 1024:
-            raise ValueError(f"window must be at least 1024 samples, not {window}")
+        require_window(window, 1024)
         self.sees_test_inputs = adabn
         self.features = nn.Sequential(
             _stage(in_channels, 16, 64, stride=16, padding=24),

@@ -1,1 +1,81 @@
-"""Commands."""
+"""`profile`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bearingbench.cli.app import ModelSettings, Plugins, app
+from bearingbench.protocols.errors import UserError
+
+if TYPE_CHECKING:
+    from bearingbench.cost.profiling import Cost
+
+HEADER = "parameters", "MACs", "FLOPs", "median ms", "95% ms"
+
+
+def _cells(cost: "Cost") -> list[str]:
+    counts = ["-" if count is None else f"{count:,}" for count in (cost.params, cost.macs, cost.flops)]
+    return [*counts, f"{cost.latency_ms:.3f}", f"{cost.latency_p95_ms:.3f}"]
+
+
+@app.command()
+def profile(
+    models: Annotated[
+        list[str] | None, typer.Argument(metavar="[MODEL]...", help="Default: every model.")
+    ] = None,
+    settings: ModelSettings = None,
+    plugins: Plugins = None,
+    window: Annotated[int, typer.Option(metavar="N", min=1, max=2**16, help="Samples in a window.")] = 1024,
+    channels: Annotated[int, typer.Option(metavar="N", min=1, max=64, help="Input channels.")] = 1,
+    classes: Annotated[int, typer.Option(metavar="N", min=2, max=10_000, help="Classes to tell apart.")] = 10,
+    sample_rate: Annotated[int, typer.Option(metavar="HZ", min=1, help="Samples a second.")] = 12_000,
+    device: Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where to time networks.")] = "auto",
+    threads: Annotated[int, typer.Option(metavar="N", min=1, max=1024, help="CPU threads to time with.")] = 1,
+) -> None:
+    """Show parameters, operations and latency for one window."""
+    import torch
+
+    from bearingbench.cost import profiling
+    from bearingbench.zoo.building import build
+    from bearingbench.zoo.entry import Shape
+    from bearingbench.zoo.options import parse_settings, resolve_options
+    from bearingbench.zoo.plugins import load_plugins
+    from bearingbench.zoo.registry import list_models, model_entry
+
+    load_plugins(plugins)
+    asked = [name.strip() for word in models or () for name in word.split(",") if name.strip()]
+    names = list(dict.fromkeys(model_entry(name).name for name in asked or list_models()))
+    options = {
+        name: resolve_options(model_entry(name), given) for name, given in parse_settings(settings).items()
+    }
+    if stray := options.keys() - names:
+        raise UserError(f"--set names {', '.join(sorted(stray))}, which is not among the models to profile.")
+    target = profiling.resolve_device(device)
+    torch.set_num_threads(threads)
+    width = max(map(len, ["model", *names]))
+
+    def show(name: str, *cells: str) -> None:
+        print(name.ljust(width), *(cell.rjust(14) for cell in cells), flush=True)
+
+    where = torch.cuda.get_device_name(target) if target.type == "cuda" else f"{threads} CPU thread(s)"
+    print(f"One window of {channels} x {window} samples, {classes} classes, float32, on {where}.")
+    show("model", *HEADER)
+    notes = []
+    for name in names:
+        try:
+            model = build(
+                model_entry(name), Shape(classes, window, sample_rate, channels), options.get(name, {})
+            )
+            cost = profiling.profile(model, device=target)
+        except UserError as error:
+            if asked or name in options:
+                raise
+            notes.append(str(error))  # one model's refusal should not hide the rest of the zoo
+            continue
+        show(name, *_cells(cost))
+        if cost.uncounted:
+            notes.append(f"The count for {name} is incomplete. It omits: {', '.join(cost.uncounted)}.")
+        if not isinstance(model, torch.nn.Module):
+            notes.append(f"{name} was fitted to noise and timed on the CPU; `run` times a fit to real data.")
+    for note in notes:
+        print(note)

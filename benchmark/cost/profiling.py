@@ -51,7 +51,8 @@ def profile(
         )
     windows = np.random.default_rng(0).standard_normal((1, *shape), dtype=np.float32)
     if isinstance(model, nn.Module):
-        return _profile_network(model, torch.from_numpy(windows), _resolve(device, model))
+        home = next(model.parameters(), torch.empty(0)).device
+        return _profile_network(model, torch.from_numpy(windows), resolve_device(device) if device else home)
     if hasattr(model, "predict") and not isinstance(model, type):
         return _profile_estimator(model, windows.reshape(1, -1))
     raise UserError(
@@ -60,13 +61,12 @@ def profile(
     )
 
 
-def _resolve(device: str | torch.device | None, network: nn.Module) -> torch.device:
-    if device is None:
-        return next(network.parameters(), torch.empty(0)).device
+def resolve_device(device: str | torch.device) -> torch.device:
+    choices = ["cpu"]
+    if torch.cuda.is_available():
+        choices += [*(f"cuda:{index}" for index in range(torch.cuda.device_count())), "cuda"]
     if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    choices = ["cpu", "cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    choices = choices if torch.cuda.is_available() else ["cpu"]
+        device = choices[-1]
     if str(device) not in choices:
         raise UserError(f"There is no device {str(device)!r} here. Choices: auto, {', '.join(choices)}.")
     return torch.device(device)
