@@ -2,12 +2,13 @@
 
 import os
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from bearingbench.cli import app as common
 from bearingbench.cli.app import DEFAULT_OUT, app
+from bearingbench.cli.training import exit_if_failed, read_settings, training_command
 from bearingbench.protocols.errors import UserError
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ def _print_plan(runner: "Runner", runs: "list[PlannedRun]") -> None:
     print(f"{len(seconds)} of {len(runs)} runs to do: roughly {total} on CPU cores, {slots} at a time.")
 
 
-@app.command()
+@training_command
 def run(
     protocols: Annotated[
         list[str] | None,
@@ -39,55 +40,25 @@ def run(
         ),
     ] = None,
     models: common.Models = None,
-    budget: common.BudgetName = None,
-    seeds: common.Seeds = None,
-    train_noise: common.TrainNoiseRegime = None,
-    train_noise_kind: common.TrainNoiseKind = None,
-    noise: common.TestNoiseKind = None,
-    snr: common.Snrs = None,
-    window: common.Window = None,
-    split: common.SplitKind = None,
-    settings: common.ModelSettings = None,
-    plugins: common.Plugins = None,
-    data: common.DataDir = None,
-    allow_partial: common.AllowPartial = False,
-    out: common.Out = DEFAULT_OUT,
-    device: common.Device = "auto",
-    precision: common.Precision = "auto",
-    workers: common.Workers = None,
-    threads: common.Threads = None,
-    ray: common.RayAddress = None,
-    track: common.Track = True,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List the runs and estimate their time.")
     ] = False,
+    **settings: Any,
 ) -> None:
     """Train and test models, and print the leaderboard. Finished runs are not redone."""
     from bearingbench.reports.leaderboard import leaderboards
     from bearingbench.reports.render import render
     from bearingbench.running.api import results_of
-    from bearingbench.running.request import ProtocolChanges, plan_leaderboard
-    from bearingbench.running.runner import Runner, RunnerOptions
-    from bearingbench.zoo.options import parse_settings
-    from bearingbench.zoo.plugins import load_plugins
+    from bearingbench.running.request import plan_leaderboard
 
-    load_plugins(plugins)
-    changes = ProtocolChanges(budget, seeds, train_noise, train_noise_kind, noise, snr, window, split)
-    options = RunnerOptions(
-        out, data, allow_partial, device, precision, workers, threads, ray, track and not dry_run
-    )
-    with Runner(options) as runner:
-        runs = plan_leaderboard(runner, protocols or ["demo"], changes, models, parse_settings(settings))
+    runner, changes, options = read_settings(**settings | {"track": settings["track"] and not dry_run})
+    with runner:
+        runs = plan_leaderboard(runner, protocols or ["demo"], changes, models, options)
         if dry_run:
             return _print_plan(runner, runs)
         results = results_of(runs, runner.complete(runs), runner.store)
         print(render(leaderboards(results)), flush=True)
-    if failed := [record for record in results.runs if record.error]:
-        print(
-            f"{len(failed)} of {len(runs)} runs failed; the same command tries them again.", file=sys.stderr
-        )
-        print(f"The first, {failed[0].id}: {failed[0].error}", file=sys.stderr)
-        raise typer.Exit(1)
+    exit_if_failed(results.runs)
 
 
 @app.command()
