@@ -21,6 +21,8 @@ from bearingbench.zoo.entry import ModelEntry
 from bearingbench.zoo.options import split_options
 from bearingbench.zoo.registry import list_models, model_entry
 
+TRIALS_PER_FACTOR = 2  # the fewest from which importances are estimated
+
 
 def load_sensitivity(source: str | Path) -> Sensitivity:
     """A study by name or file, or the study of a model's own search space."""
@@ -61,6 +63,7 @@ def _entries(
 
 def _add_trials(search: Search, design: str, trials: int) -> None:
     if design == "random":
+        search.open()
         while len(search.trials) < trials and (changes := search.draw()) is not None:
             search.add(changes)
         if len(search.trials) < trials:
@@ -72,15 +75,21 @@ def _add_trials(search: Search, design: str, trials: int) -> None:
         raise UserError(
             f"This grid has {size:,} points, and the most is {MOST_TRIALS:,}. Sample it with --trials."
         )
+    search.open()
     for changes in search.space.grid() if design == "grid" else search.space.one_at_a_time():
         search.add(changes)
 
 
 def _importances(search: Search) -> dict[str, float]:
-    """Each factor's share of the score's variance, by fANOVA. Scores that do not vary have none."""
+    """The factors' main effects on the score's variance, by fANOVA, as shares that add up to 1."""
     with quiet_optuna():
         study = search.in_memory([trial for trial in search.trials if trial.state == "complete"])
-        if len({trial.value for trial in study.trials}) < 2:
+        scores = [trial.value for trial in study.trials]
+        if len(scores) < TRIALS_PER_FACTOR * len(search.space.distributions) or len(set(scores)) < 2:
+            search.runner.console.print(
+                f"{search.name} has no importances: they need {TRIALS_PER_FACTOR} complete trials a factor, "
+                "and scores that differ."
+            )
             return {}
         shares = get_param_importances(study, evaluator=FanovaImportanceEvaluator(seed=0))
     return {name: float(share) for name, share in shares.items()}
@@ -110,7 +119,6 @@ def run_sensitivity(
         fixed = {**study.options, **options.get(entry.name, {})}
         searches.append(Search(runner, name, design, experiment, entry, study.factors, fixed))
     for search in searches:
-        search.open()
         _add_trials(search, design, trials or 0)
     every_trial = [trial for search in searches for trial in search.trials]
     advance(runner, every_trial)

@@ -1,0 +1,1 @@
+from small_studies import plugin, write_study  # noqa: F401

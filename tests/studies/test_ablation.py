@@ -1,0 +1,52 @@
+import pytest
+from small_runs import run_inline, weight_times
+from small_studies import INLINE, SETTINGS, only_study
+
+from bearingbench.reports.study_tables import study_tables
+from bearingbench.store import read_results
+from bearingbench.studies.api import ablate
+
+STUDY = """
+model = "net"
+seeds = 2
+[[variants]]
+label = "wide"
+options = { width = 8 }
+[[variants]]
+label = "blind & clean"
+options = { blind = true }
+train_noise = "clean"
+"""
+
+
+def test_the_full_model_is_the_leaderboards_and_differences_are_paired(write_study, manifest, out):
+    leaderboard = run_inline(manifest, out, "net", seeds=2, **SETTINGS)
+    trained = weight_times(out)
+    frame = ablate(write_study(STUDY), out=out, **INLINE)
+    assert trained.items() <= weight_times(out).items() and len(weight_times(out)) == 6
+    assert set(frame[frame.variant == "full model"].run) == set(leaderboard.run)
+    assert frame.groupby("variant", sort=False).train_noise.first().tolist() == ["mixed", "mixed", "clean"]
+
+    means = frame.groupby("variant").accuracy.mean()
+    assert means["blind & clean"] == pytest.approx(0.5)
+    (table,) = study_tables(read_results([out]))
+    differences = {row["label"]: row["difference_mean"] for row in table.data}
+    assert differences["blind & clean"] == pytest.approx(0.5 - means["full model"])
+
+
+def test_more_seeds_extend_a_study_and_fewer_do_not_shrink_it(write_study, out):
+    for seeds, stored in ((1, 1), (3, 3), (2, 3)):
+        assert ablate(write_study(STUDY), out=out, seeds=seeds, **INLINE).seed.nunique() == seeds
+        assert {len(variant.runs) for variant in only_study(out).variants} == {stored}
+
+
+def test_a_variant_outweighs_the_options_that_the_command_sets(write_study, out):
+    frame = ablate(write_study(STUDY), out=out, seeds=1, options={"net": {"width": 2}}, **INLINE)
+    assert frame.options.unique().tolist() == ['{"width": 2}', '{"width": 8}', '{"blind": true, "width": 2}']
+
+
+def test_a_failed_variant_leaves_the_others_whole(write_study, out, monkeypatch):
+    monkeypatch.setenv("BROKEN_WIDTH", "8")
+    with pytest.warns(UserWarning, match="no such luck"):
+        ablate(write_study(STUDY), out=out, seeds=1, **INLINE)
+    assert [variant.state for variant in only_study(out).variants] == ["complete", "failed", "complete"]

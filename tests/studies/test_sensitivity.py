@@ -1,0 +1,118 @@
+from statistics import fmean
+
+import pytest
+from optuna.trial import TrialState
+from small_runs import weight_times, write_manifest
+from small_studies import INLINE, logged, only_study, optuna_studies
+
+from bearingbench.protocols.errors import UserError
+from bearingbench.running.runner import Runner
+from bearingbench.store import read_results
+from bearingbench.studies.api import sensitivity
+from bearingbench.zoo import registry
+
+
+def test_one_factor_at_a_time_scores_validation_windows_over_the_grid(plugin, manifest, out):
+    frame = sensitivity("net", manifest, out=out, seeds=2, **INLINE)
+    assert frame.label.tolist() == ["default", "width=2", "width=8", "blind=true"]
+    runs = {run.id: run for run in read_results([out]).runs}
+    assert len(runs) == 8 and not any(run.evaluations for run in runs.values())
+    for ids, score in zip(frame.runs, frame.validation_score, strict=True):
+        assert score == fmean(each.accuracy for run in ids for each in runs[run].validation_scores)
+    (study,) = optuna_studies(out)
+    assert [trial.value for trial in study.trials] == frame.validation_score.tolist()
+    assert study.trials[1].params == {"width": 2, "blind": False}
+
+
+def test_test_labels_change_no_score(plugin, manifest, tmp_path, out):
+    swapped = write_manifest(tmp_path / "swapped", test_labels=("high", "low"))
+    first, second = (sensitivity("net", each, out=out, **INLINE) for each in (manifest, swapped))
+    assert first.validation_score.tolist() == second.validation_score.tolist()
+    assert first.validation_score.max() > 0.6
+
+
+def test_validation_is_carved_from_training_where_there_is_none(plugin, manifest, tmp_path, out):
+    protocol = tmp_path / "paper.toml"
+    manifest.write_text("\n".join(row.rpartition(",")[0] for row in manifest.read_text().splitlines()))
+    protocol.write_text(
+        '[data]\nmanifest = "data/tones.csv"\n[split]\nkind = "random"\nshares = [0.8, 0, 0.2]'
+    )
+    assert sensitivity("net", protocol, out=out, **INLINE).validation_score.max() > 0.6
+
+
+def test_learning_rates_gives_the_runner_every_networks_runs_at_once(plugin, manifest, out, monkeypatch):
+    own = {name: entry for name, entry in registry._entries.items() if entry.fidelity == "plug-in"}
+    monkeypatch.setattr(registry, "_entries", own)
+    batches, complete = [], Runner.complete
+    monkeypatch.setattr(Runner, "complete", lambda self, runs: batches.append(runs) or complete(self, runs))
+    frame = sensitivity("learning-rates", manifest, out=out, **INLINE)
+    assert frame.model.unique().tolist() == ["net", "bare"]
+    assert [[run.job.spec.learning_rate for run in runs] for runs in batches] == [
+        [0.1, 0.001, 0.003, 0.01] * 2
+    ]
+
+
+def test_a_grid_takes_every_combination_also_of_lists(write_study, out):
+    study = write_study('models = ["net"]\ngrid = true\n[factors]\nsizes = [[16], [4, 4]]\nwidth = [4, 8]')
+    frame = sensitivity(study, out=out, **INLINE)
+    assert frame.factors.tolist() == [{}, {"width": 8}, {"sizes": [4, 4]}, {"sizes": [4, 4], "width": 8}]
+    assert optuna_studies(out)[0].trials[2].params == {"sizes": "[4, 4]", "width": 4}
+
+
+def test_a_joint_search_extends_and_finds_the_factor_that_matters(write_study, out, tmp_path):
+    study = write_study(
+        'models = ["net"]\n[factors]\nblind = [false, true]\nweight_decay = { low = 0, high = 0.1 }'
+    )
+    sensitivity(study, trials=4, out=out, **INLINE)
+    trained = weight_times(out)
+    frame = sensitivity(study, trials=12, out=out, **INLINE)
+    assert trained.items() <= weight_times(out).items() and len(weight_times(out)) == 12
+    assert frame.attrs["importances"]["net"]["blind"] > 0.8
+
+    sensitivity(study, trials=12, out=tmp_path / "at once", **INLINE)
+    assert logged(out) == logged(tmp_path / "at once")
+    assert len(sensitivity(study, trials=2, out=out, **INLINE)) == 2
+    assert len(only_study(out).variants) == 12
+
+
+def test_a_small_space_is_used_up_without_repeats(plugin, manifest, out):
+    frame = sensitivity("knn", manifest, trials=50, out=out, **INLINE)
+    assert sorted(factors.get("k", 5) for factors in frame.factors) == [1, 2, 3, 5]
+
+
+def test_whatever_changes_a_score_makes_a_new_study(write_study, plugin, manifest, out):
+    def studies_after(widths="[4]", **changes):
+        study = write_study(f'models = ["net"]\n[factors]\nwidth = {widths}')
+        sensitivity(study, out=out, plugins=[plugin], **INLINE | changes)
+        assert len(read_results([out]).studies) == len(optuna_studies(out))
+        return len(optuna_studies(out))
+
+    counts = [studies_after(), studies_after(), studies_after("[2]"), studies_after(budget=64)]
+    counts += [studies_after(snr="3"), studies_after(seeds=2)]
+    plugin.write_text(plugin.read_text().replace("nn.ReLU()", "nn.Tanh()"))
+    counts.append(studies_after())
+    write_manifest(manifest.parent, test_labels=("high", "low"))
+    assert [*counts, studies_after()] == [1, 1, 2, 3, 4, 5, 6, 7]
+
+
+def test_a_failed_trial_is_tried_again(plugin, manifest, out, monkeypatch):
+    monkeypatch.setenv("BROKEN_WIDTH", "2")
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="no such luck"):
+            assert sensitivity("net", manifest, out=out, **INLINE).state[1] == "failed"
+    monkeypatch.delenv("BROKEN_WIDTH")
+    assert set(sensitivity("net", manifest, out=out, **INLINE).state) == {"complete"}
+    states = [trial.state for trial in optuna_studies(out)[0].trials if trial.user_attrs["trial"] == 1]
+    assert states == [TrialState.FAIL, TrialState.COMPLETE]
+
+
+def test_a_damaged_database_is_named_and_can_be_rebuilt(plugin, manifest, tmp_path):
+    out = tmp_path / "50% of #1? {SCHEMA}"
+    sensitivity("net", manifest, trials=3, out=out, **INLINE)
+    trials, trained = logged(out), weight_times(out)
+    (out / "optuna.db").write_text("not a database" * 100)
+    with pytest.raises(UserError, match=r"optuna.db: file is not a database.*delete it"):
+        sensitivity("net", manifest, trials=3, out=out, **INLINE)
+    (out / "optuna.db").unlink()
+    sensitivity("net", manifest, trials=3, out=out, **INLINE)
+    assert (logged(out), weight_times(out)) == (trials, trained)

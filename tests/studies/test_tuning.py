@@ -1,0 +1,130 @@
+import json
+import subprocess
+import time
+
+from commands import COMMAND
+from small_runs import tracked_runs, weight_hashes, weight_times
+from small_studies import ARGUMENTS, INLINE, logged, only_study, optuna_studies
+from typer.testing import CliRunner
+
+import bearingbench.cli.studies  # noqa: F401  (adds the commands)
+from bearingbench.cli.app import app
+from bearingbench.records import Checkpoint
+from bearingbench.reports.boards import make_boards
+from bearingbench.store import read_results
+from bearingbench.studies.api import tune
+from bearingbench.studies.pruning import MedianRule
+from bearingbench.tracking import ID_TAG
+
+
+def curve(*scores):
+    return [Checkpoint(windows=1, train_loss=1, validation_macro_f1=score) for score in scores]
+
+
+def test_the_median_rule_stops_only_a_trial_that_trails_after_its_grace():
+    rivals = [curve(*[score] * 5) for score in (0.4, 0.6, 0.9)]
+    rule = MedianRule.against(rivals)
+    assert rule(curve(0.5, 0.5, 0.5, 0.5))
+    assert not rule(curve(0.1, 0.1, 0.1))
+    assert not rule(curve(0.6, 0.1, 0.1, 0.1))  # its best so far counts
+    assert not rule(curve(*[0.1] * 6))  # it has outlasted its rivals
+    assert not MedianRule.against(rivals[:2])(curve(0.1, 0.1, 0.1, 0.1))
+
+
+def test_every_model_gets_the_same_trials_and_its_winner_all_seeds(plugin, manifest, out):
+    frame = tune(manifest, "net,bare,bare-knn", trials=10, seeds=2, out=out, **INLINE)
+    results = read_results([out])
+    runs = {run.id: run for run in results.runs}
+    assert [len(study.variants) for study in results.studies] == [10, 10]
+    for study in results.studies:
+        best = max(study.variants, key=lambda trial: trial.validation_score or 0)
+        rows = frame[frame.model == best.model]
+        assert set(map(json.dumps, map(json.loads, rows.options))) == {
+            json.dumps(best.factors, sort_keys=True)
+        }
+        assert (set(rows.seed), set(rows.tuned_trials)) == ({0, 1}, {10})
+        assert all({"learning_rate", "weight_decay"} <= trial.factors.keys() for trial in study.variants[1:])
+    assert set(frame[frame.model == "bare-knn"].tuned_trials) == {0}
+    pruned = [
+        runs[each.runs[0]] for study in results.studies for each in study.variants if each.state == "pruned"
+    ]
+    assert pruned and all(run.training.curve[-1].windows < 256 for run in pruned)
+    (board,) = make_boards(results)
+    assert [row.complete for row in board.rows] == [True] * 3
+
+
+def test_more_trials_continue_the_same_search(plugin, manifest, out, tmp_path):
+    tune(manifest, "net", trials=6, out=out, **INLINE)
+    trained = weight_times(out)
+    for folder in (out, tmp_path / "at once"):
+        tune(manifest, "net", trials=10, out=folder, **INLINE)
+    assert logged(out) == logged(tmp_path / "at once")
+    assert trained.items() <= weight_times(out).items()
+
+
+def test_what_the_user_sets_is_not_searched(plugin, manifest, out):
+    frame = tune(
+        manifest, "net", trials=2, options={"net": {"width": 3, "learning_rate": 0.2}}, out=out, **INLINE
+    )
+    assert optuna_studies(out)[0].trials[1].params.keys() == {"weight_decay", "blind"}
+    assert {(json.loads(row.options)["width"], row.learning_rate) for row in frame.itertuples()} == {(3, 0.2)}
+
+
+def test_each_fold_is_tuned_without_the_others(plugin, manifest, out):
+    manifest.write_text(manifest.read_text().replace("split", "condition"))
+    frame = tune(manifest, "net", trials=4, split="condition", out=out, **INLINE)
+    results = read_results([out])
+    runs = {run.id: run for run in results.runs}
+    chosen = {}
+    for study in results.studies:
+        (fold,) = {runs[run].spec.fold for trial in study.variants for run in trial.runs}
+        chosen[fold] = max(study.variants, key=lambda trial: trial.validation_score).factors
+    assert len(chosen) == 3
+    assert {row.fold: json.loads(row.options) for row in frame.itertuples()} == chosen
+
+
+def test_under_matched_noise_the_noisiest_run_decides_on_pruning(plugin, manifest, out):
+    tune(manifest, "net", trials=8, train_noise="matched", out=out, **INLINE)
+    runs = {run.id: run for run in read_results([out]).runs}
+    trained_at = {
+        (trial.state, *(runs[run].spec.train_snr for run in trial.runs)) for trial in only_study(out).variants
+    }
+    assert trained_at == {("complete", -15, 0), ("pruned", -15)}
+
+
+def test_a_failed_trial_gives_exit_status_1_and_still_a_leaderboard(plugin, manifest, out, monkeypatch):
+    monkeypatch.setenv("BROKEN_WIDTH", "4")
+    arguments = ["tune", str(manifest), "--models=net,bare", "--trials=3", "--workers=0", "--no-track"]
+    done = CliRunner().invoke(app, [*arguments, *ARGUMENTS, f"--out={out}"])
+    assert done.exit_code == 1 and "no such luck" in done.stderr
+    assert "Every trial failed in the tuning of bare" in done.stderr
+    assert "tuned" in done.stdout
+
+
+def test_trials_are_nested_under_their_study_in_mlflow(plugin, manifest, out):
+    tune(manifest, "net", trials=3, out=out, **INLINE | {"track": True})
+    tracked, study = {run.data.tags[ID_TAG]: run for run in tracked_runs(out)}, only_study(out)
+    parent = tracked[study.id].info.run_id
+    nested = {run for run, each in tracked.items() if each.data.tags.get("mlflow.parentRunId") == parent}
+    assert nested == {trial.runs[0] for trial in study.variants}
+    assert len(tracked) == 5  # with the winner
+
+
+def test_after_sigkill_two_commands_at_once_finish_the_same_search(plugin, manifest, out, tmp_path):
+    options = ["--plugin", plugin, "--models=net", "--trials=10", "--set=net.pause=0.01", "--no-track"]
+    command = [*COMMAND, "tune", manifest, *options, *ARGUMENTS, "--out", out]
+    killed = subprocess.Popen([*command, "--workers=0"])
+    while len(list(out.glob("records/*.json"))) < 5:  # within the second round
+        assert killed.poll() is None
+        time.sleep(0.01)
+    killed.kill()
+    killed.wait()
+    finished = {run: weight_times(out)[run] for run in weight_hashes(out)}
+    assert len(finished) < 10
+
+    resumed = [subprocess.Popen([*command, f"--workers={workers}"]) for workers in (0, 2)]
+    assert [each.wait() for each in resumed] == [0, 0]
+    assert finished.items() <= weight_times(out).items()
+    calm = tmp_path / "calm"
+    tune(manifest, "net", trials=10, options={"net": {"pause": 0.01}}, out=calm, **INLINE)
+    assert (logged(out), weight_hashes(out)) == (logged(calm), weight_hashes(calm))
