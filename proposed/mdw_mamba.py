@@ -1,6 +1,7 @@
 """MDW-Mamba (Cui et al. 2026). docs/mdw-mamba.md lists where the paper is silent, and what was chosen."""
 
 from collections.abc import Sequence
+from numbers import Integral
 
 import torch
 from torch import Tensor, nn
@@ -18,21 +19,29 @@ HEADS = 4
 MIXERS = ("mamba", "transformer", "none")
 
 
+class Gate(nn.Module):
+    """Softmax weights for the branches, from a window's average."""
+
+    def __init__(self, c_in: int) -> None:
+        super().__init__()
+        self.hidden, self.out = nn.Linear(c_in, GATE_WIDTH), nn.Linear(GATE_WIDTH, len(DILATIONS))
+
+    def forward(self, x: Tensor) -> Tensor:
+        with torch.autocast(x.device.type, enabled=False):  # casting costs more than products this small
+            return self.out(self.hidden(_average(x).to(self.out.weight.dtype)).relu()).softmax(-1)
+
+
 class MOMConv(nn.Module):
-    """Dilated branches mixed by a softmax gate, then batch norm and ReLU. Ungated, a plain convolution."""
+    """Dilated branches mixed by a gate, then batch norm and ReLU. Ungated, it has one plain branch."""
 
     def __init__(self, c_in: int, c_out: int, size: int, stride: int, gated: bool) -> None:
         super().__init__()
         self.conv = MixedConv(c_in, c_out, size, DILATIONS if gated else (1,), stride)
-        self.gate = None
-        if gated:
-            self.gate = nn.Sequential(
-                nn.Linear(c_in, GATE_WIDTH), nn.ReLU(), nn.Linear(GATE_WIDTH, len(DILATIONS)), nn.Softmax(-1)
-            )
+        self.gate = Gate(c_in) if gated else None
         self.norm = BatchNormReLU(c_out)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.conv(x, None if self.gate is None else self.gate(_average(x))))
+        return self.norm(self.conv(x, None if self.gate is None else self.gate(x)))
 
 
 class DSWMamba(nn.Module):
@@ -45,7 +54,7 @@ class DSWMamba(nn.Module):
             self.mixer = ResidualMamba(width, state)
         elif mixer == "transformer":  # it has a residual and layer norm of its own
             self.mixer = nn.TransformerEncoderLayer(width, HEADS, 2 * width, dropout=0.0, batch_first=True)
-        self.wavelet = wavelet
+        self.wavelet, self.activation = wavelet, nn.ReLU(inplace=True)
         if wavelet:
             bound = (3 * width) ** -0.5
             self.detail = MixedConv(width, width, 3, (1,))
@@ -53,11 +62,14 @@ class DSWMamba(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         steps = x.mT
-        if not self.wavelet:
-            return (steps + self.mixer(steps)).mT
-        low, high = self.wavelet.split(steps)
-        low, high = self.mixer(low), self.detail(high.mT).mT + self.detail_bias
-        return (steps + self.wavelet.merge(low, high, x.shape[2])).mT
+        if self.wavelet:
+            low, high = self.wavelet.split(steps)
+            low, high = self.mixer(low), self.detail(high.mT).mT + self.detail_bias
+            refined = self.wavelet.merge(low, high, x.shape[2])
+        else:
+            refined = self.mixer(steps)
+        # A high band averages to zero: without an activation here, the pooling would erase its whole path.
+        return self.activation(steps + refined).mT
 
 
 class ResidualMamba(nn.Module):
@@ -70,6 +82,8 @@ class ResidualMamba(nn.Module):
 
 
 class MDWMamba(nn.Module):
+    """(batch, in_channels, window) to logits, for a window of any length."""
+
     def __init__(
         self,
         num_classes: int,
@@ -85,30 +99,18 @@ class MDWMamba(nn.Module):
         width: int = 64,
     ) -> None:
         super().__init__()
-        _check_options(
-            mixer,
-            {"mom_conv": mom_conv, "dwt": dwt},
-            depth=depth,
-            kernel_size=kernel_size,
-            state=state,
-            width=width,
-        )
+        sizes = {"depth": depth, "kernel_size": kernel_size, "state": state, "width": width}
+        _check_options(mixer, {"mom_conv": mom_conv, "dwt": dwt}, sizes)
         transform = Wavelet(wavelet)
-        self.front = FilteredChannels(FILTER_SIZE, channels)
-        widths = [in_channels * len(self.front.channels), *[width] * depth]
-        if depth > 1:
-            widths[1] = width // 2
-        self.blocks = nn.Sequential(
-            *(
-                MOMConv(widths[i], widths[i + 1], kernel_size, 2 if i in (0, 2) else 1, mom_conv)
-                for i in range(depth)
-            )
-        )
-        self.refine = (
-            DSWMamba(width, mixer, state, transform if dwt else None)
-            if dwt or mixer != "none"
-            else nn.Identity()
-        )
+        self.front, self.blocks = FilteredChannels(FILTER_SIZE, channels), nn.Sequential()
+        c_in = in_channels * len(self.front.channels)
+        for i in range(depth):
+            c_out = width // 2 if i == 0 and depth > 1 else width
+            self.blocks.append(MOMConv(c_in, c_out, kernel_size, 2 if i in (0, 2) else 1, mom_conv))
+            c_in = c_out
+        self.refine: nn.Module = nn.Identity()
+        if dwt or mixer != "none":
+            self.refine = DSWMamba(width, mixer, state, transform if dwt else None)
         self.head = nn.Linear(width, num_classes)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -120,12 +122,12 @@ def _average(x: Tensor) -> Tensor:
     return x.sum(-1) / x.shape[-1]
 
 
-def _check_options(mixer: str, switches: dict[str, bool], **sizes: int) -> None:
+def _check_options(mixer: str, switches: dict[str, bool], sizes: dict[str, int]) -> None:
     for name, switch in switches.items():
         if not isinstance(switch, bool):
             raise ValueError(f"{name} must be true or false, not {switch!r}.")
     for name, size in sizes.items():
-        if type(size) is not int or size < 1:
+        if not isinstance(size, Integral) or isinstance(size, bool) or size < 1:
             raise ValueError(f"{name} must be a whole number of 1 or more, not {size!r}.")
     if mixer not in MIXERS:
         raise ValueError(f"mixer must be one of {', '.join(MIXERS)}, not {mixer!r}.")

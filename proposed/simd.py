@@ -202,7 +202,9 @@ def pair(_: Any, first: Any, second: Any) -> Any:
     """Round two vectors to bfloat16, and put one value of each into every lane."""
 
     def emit(builder: Any, *vectors: Any) -> Any:
-        low, high = (builder.add(builder.bitcast(x, _INTS), _constant(0x8000, _INTS)) for x in vectors)
+        # Rounding would carry a NaN whose bits are all set, as torch makes them, over into 0.
+        safe = (builder.select(builder.fcmp_ordered("==", x, x), x, _constant(math.nan)) for x in vectors)
+        low, high = (builder.add(builder.bitcast(x, _INTS), _constant(0x8000, _INTS)) for x in safe)
         low, high = builder.lshr(low, _constant(16, _INTS)), builder.and_(high, _constant(-0x10000, _INTS))
         return builder.bitcast(builder.or_(low, high), _FLOATS)
 

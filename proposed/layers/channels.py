@@ -20,7 +20,7 @@ class FilteredChannels(nn.Module):
 
     def __init__(self, size: int, channels: Sequence[str] = CHANNELS) -> None:
         super().__init__()
-        names = [name.strip() for name in channels.split(",")] if isinstance(channels, str) else channels
+        names = [channels] if isinstance(channels, str) else channels
         if not isinstance(names, Sequence) or not names or any(name not in CHANNELS for name in names):
             raise ValueError(f"channels must be one or more of {', '.join(CHANNELS)}, not {channels!r}.")
         self.size, self.channels = size, tuple(names)

@@ -102,7 +102,8 @@ def _convolve(
 @Kernel
 def _differentiate(
     x: ndarray, gates: ndarray, weights: ndarray, taps: ndarray, stride: int, reach: int, paired: bool,
-    d_y: ndarray, d_gates: ndarray, d_weights: ndarray, padded: ndarray, panels: ndarray, parts: int, part: int,
+    d_y: ndarray, d_gates: ndarray, d_weights: ndarray, padded: ndarray, panels: ndarray,
+    parts: int, part: int,
 ) -> None:  # fmt: skip
     """Find the gradient of each window's merged kernel, and add its share to every gate and branch."""
     branches, _, channels, width = weights.shape

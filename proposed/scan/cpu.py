@@ -5,6 +5,7 @@ Only every CHUNK-th state is stored. The backward kernel recomputes the others, 
 
 from typing import Any
 
+import numpy as np
 import torch
 from numpy import ndarray
 from torch import Tensor
@@ -28,13 +29,11 @@ CHUNK = 16
 STEPS_PER_JOB = 128  # a job is one vector of channels, in as many sequences as make this many steps
 
 
-# fmt: off
 @Kernel
 def _forward(
     u: ndarray, delta: ndarray, A: ndarray, B: ndarray, C: ndarray, D: ndarray, gate: ndarray, gated: bool,
     y: ndarray, checkpoints: ndarray, scratch: ndarray, group: int, parts: int, part: int,
-) -> None:
-    # fmt: on
+) -> None:  # fmt: skip
     batch, length, channels = u.shape
     state, blocks = len(A), -(-channels // LANES)
     for job in share(-(-batch // group) * blocks, parts, part):
@@ -63,20 +62,19 @@ def _forward(
                 store(y, (b, t, c), out)
 
 
-# fmt: off
 @Kernel
 def _backward(
     u: ndarray, delta: ndarray, A: ndarray, B: ndarray, C: ndarray, D: ndarray, gate: ndarray, gated: bool,
     d_y: ndarray, checkpoints: ndarray, d_u: ndarray, d_delta: ndarray, d_gate: ndarray, d_AD: ndarray,
     d_BC: ndarray, scratch: ndarray, group: int, parts: int, part: int,
-) -> None:
-    # fmt: on
+) -> None:  # fmt: skip
     batch, length, channels = u.shape
     state, blocks, chunk = len(A), -(-channels // LANES), min(CHUNK, length)
+    room = scratch[part]  # a row holds a vector for each state
+    rates, d_A, d_h = room[0], room[1], room[2]
+    steps, decays, h = room[3:], room[3 + chunk :], room[3 + 2 * chunk :]
     for job in share(-(-batch // group) * blocks, parts, part):
         first, block = job // blocks * group, job % blocks
-        rates, d_A, d_h = scratch[part, 0], scratch[part, 1], scratch[part, 2]
-        steps, decays, h = scratch[part, 3 : 3 + CHUNK], scratch[part, 3 + CHUNK :], scratch[part, 3 + CHUNK + chunk :]
         c, d_D = block * LANES, fill(0)
         for n in range(state):
             store(rates, n, load(A, (n, c)) * LOG2_E)
@@ -154,11 +152,13 @@ class _Scan(torch.autograd.Function):
         (batch, length, channels), state = d_y.shape, inputs[2].shape[0]
         d_u, d_delta = floats(*d_y.shape), floats(*d_y.shape)
         d_gate = floats(*d_y.shape) if gated else None
-        d_AD, d_BC = floats(groups, state + 1, channels), floats(blocks, 2, batch, length, state)
-        scratch = floats(parts, 4 + CHUNK + 2 * min(CHUNK, length), state * LANES)
+        # Each job writes sums of its own. NumPy adds them up in order, on one thread.
+        d_AD = np.empty((groups, state + 1, channels), np.float32)
+        d_BC = np.empty((blocks, 2, batch, length, state), np.float32)
+        scratch = floats(parts, 4 + 3 * min(CHUNK, length), state * LANES)
         gradients = d_u, d_delta, d_gate if gated else d_u, d_AD, d_BC
         _backward(*inputs, gated, d_y, checkpoints, *gradients, scratch, group, parts)
-        sum_AD, sum_BC = d_AD.numpy().sum(0), d_BC.numpy().sum(0)  # in order, on one thread
+        sum_AD, sum_BC = d_AD.sum(0), d_BC.sum(0)
         d_A, d_B, d_C, d_D = map(torch.from_numpy, (sum_AD[:-1].T, sum_BC[0], sum_BC[1], sum_AD[-1]))
         return d_u, d_delta, d_A, d_B, d_C, d_D, d_gate
 

@@ -107,6 +107,5 @@ def _check_inputs(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: 
         if tensor.shape != shape:
             raise ValueError(f"selective_scan needs {name} as ({axes}) = {shape}, not {tuple(tensor.shape)}.")
         if not tensor.is_floating_point() or tensor.device != device:
-            raise ValueError(
-                f"selective_scan needs {name} as real floats on {device}, not {tensor.dtype} on {tensor.device}."
-            )
+            found = f"{tensor.dtype} on {tensor.device}"
+            raise ValueError(f"selective_scan needs {name} as real floats on {device}, not {found}.")

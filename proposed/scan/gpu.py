@@ -4,6 +4,9 @@ A program takes one sequence and CHANNELS of its channels. It scans STEPS steps 
 and passes on the state through checkpoints, from which the backward kernel recomputes the rest.
 """
 
+# Triton reads annotations as instructions, so its functions go without.
+# mypy: allow-untyped-defs, allow-incomplete-defs
+
 from typing import Any
 
 import torch
@@ -18,23 +21,23 @@ _SIZES = ["length", "channels", "state", "B_stride", "C_stride", "gate_stride"]
 
 
 @triton.jit
-def _join(decay_1: tl.tensor, h_1: tl.tensor, decay_2: tl.tensor, h_2: tl.tensor):  # type: ignore[no-untyped-def]
+def _join(decay_1, h_1, decay_2, h_2):
     return decay_1 * decay_2, decay_2 * h_1 + h_2
 
 
 @triton.jit
-def _join_kept(decay_1, h_1, kept_1, decay_2, h_2, kept_2):  # type: ignore[no-untyped-def]
+def _join_kept(decay_1, h_1, kept_1, decay_2, h_2, kept_2):
     """Also tracks the state less its newest input. Subtracting that afterwards would cancel."""
     return decay_1 * decay_2, decay_2 * h_1 + h_2, decay_2 * h_1 + kept_2
 
 
 @triton.jit
-def _read(pointers, mask):  # type: ignore[no-untyped-def]
+def _read(pointers, mask):
     return tl.load(pointers, mask, other=0.0).to(tl.float32)
 
 
 @triton.jit
-def _read_steps(pointers, mask, GATED: tl.constexpr):  # type: ignore[no-untyped-def]
+def _read_steps(pointers, mask, GATED: tl.constexpr):
     step = _read(pointers, mask)
     if GATED:  # softplus, with log(1 + e) as a series where 1 + e would round
         e = tl.exp(-tl.abs(step))
@@ -44,7 +47,7 @@ def _read_steps(pointers, mask, GATED: tl.constexpr):  # type: ignore[no-untyped
 
 
 @triton.jit(do_not_specialize=_SIZES)
-def _forward(  # type: ignore[no-untyped-def]
+def _forward(
     u, delta, A, B, C, D, gate, y, checkpoints,
     length, channels, state, B_stride, C_stride, gate_stride,
     GATED: tl.constexpr, STEPS: tl.constexpr, CHANNELS: tl.constexpr, STATES: tl.constexpr,
@@ -79,7 +82,7 @@ def _forward(  # type: ignore[no-untyped-def]
 
 
 @triton.jit(do_not_specialize=_SIZES)
-def _backward(  # type: ignore[no-untyped-def]
+def _backward(
     u, delta, A, B, C, D, gate, d_y, checkpoints, d_checkpoints, d_u, d_delta, d_gate, d_AD, d_BC,
     length, channels, state, B_stride, C_stride, gate_stride,
     GATED: tl.constexpr, STEPS: tl.constexpr, CHANNELS: tl.constexpr, STATES: tl.constexpr,
@@ -121,6 +124,7 @@ def _backward(  # type: ignore[no-untyped-def]
             after = _read(d_checkpoints + (slot + channels) * state + n, in_state & (done > 0))
             decay = tl.exp(next_step * rates)
             d_h = d_out * C_t + tl.where(i == STEPS - 1, decay * after, 0.0)
+            # Flips stay within a thread's registers, where reverse=True would shuffle across the warp.
             _, d_h = tl.associative_scan((tl.flip(decay, 0), tl.flip(d_h, 0)), 0, _join)
             d_h = tl.flip(d_h, 0)
             tl.store(

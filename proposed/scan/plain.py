@@ -1,7 +1,5 @@
 """The selective scan as a loop over time: the oracle that every kernel is checked against."""
 
-from contextlib import nullcontext
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -22,6 +20,6 @@ def scan(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, g
     """The plain back end: the loop, or the scan that `plain_forms` was given, in at least float32."""
     precision = torch.promote_types(u.dtype, torch.float32)
     u, delta, A, B, C, D = (x if x.dtype == precision else x.to(precision) for x in (u, delta, A, B, C, D))
-    with nullcontext() if u.is_meta else torch.autocast(u.device.type, enabled=False):
+    with torch.autocast(u.device.type, enabled=False):
         y = (forms.active.scan or plain_scan)(u, delta if gate is None else F.softplus(delta), A, B, C, D)
     return y if gate is None else y * F.silu(gate)

@@ -1,0 +1,121 @@
+"""MDW-Mamba's layers, against their plain forms and against other libraries."""
+
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+import pytest
+import pywt
+import torch
+import torch.nn.functional as F
+from forms_agree import assert_forms_agree
+from hypothesis import given
+from hypothesis import strategies as st
+from mambapy.mamba import MambaBlock, MambaConfig
+from torch import nn
+
+from bearingbench.proposed.layers.batch_norm import BatchNormReLU
+from bearingbench.proposed.layers.channels import FilteredChannels
+from bearingbench.proposed.layers.mamba import Mamba
+from bearingbench.proposed.layers.mixed_conv import MixedConv
+from bearingbench.proposed.layers.wavelet import Wavelet
+
+widths, lengths = st.integers(1, 70), st.integers(1, 40)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 5, 7, 10, 11, 16, 21])
+def test_filtered_channels_match_numpy(size):
+    x = torch.randn(2, 2, 300)
+    padded = np.pad(x.numpy(), [(0, 0), (0, 0), (size // 2, (size - 1) // 2)])
+    spans = np.lib.stride_tricks.sliding_window_view(padded, size, -1)
+    expected = np.concatenate([x, spans.mean(-1), np.median(spans, -1)], 1)
+    np.testing.assert_allclose(FilteredChannels(size)(x), expected, atol=1e-6)
+    np.testing.assert_allclose(FilteredChannels(size, ["median"])(x), expected[:, 4:], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["db1", "db2", "db4", "sym5", "bior2.2"])
+@pytest.mark.parametrize("length", [1, 2, 7, 32])
+def test_wavelets_match_pywavelets_and_reconstruct(name, length):
+    x, wavelet = torch.randn(2, length, 3, dtype=torch.float64), Wavelet(name)
+    bands = wavelet.split(x)
+    np.testing.assert_allclose(torch.stack(bands), pywt.dwt(x.numpy(), name, "periodization", 1), atol=1e-9)
+    np.testing.assert_allclose(wavelet.merge(*bands, length), x, atol=1e-9)
+
+
+class Gated(nn.Module):
+    def __init__(self, conv, batch):
+        super().__init__()
+        self.conv, self.gates = conv, nn.Parameter(torch.rand(batch, len(conv.dilations)) + 0.5)
+
+    def forward(self, x):
+        return self.conv(x, self.gates)
+
+
+@given(
+    widths,
+    widths,
+    lengths,
+    st.sampled_from([1, 3, 5, 7]),
+    st.sampled_from([(1,), (1, 1, 2, 3), (4, 2)]),
+    st.integers(1, 3),
+)
+def test_mixed_conv_matches_its_plain_form(c_in, c_out, length, size, dilations, stride):
+    torch.manual_seed(0)
+    layer, x = Gated(MixedConv(c_in, c_out, size, dilations, stride), 3), torch.randn(3, c_in, length)
+    assert_forms_agree(layer, x)
+    assert_forms_agree(layer, x, 0.05, partial(torch.autocast, "cpu"))
+    assert_forms_agree(layer.double(), x.double(), 1e-10)  # the matrix products that a GPU runs
+
+
+def test_mixed_conv_refuses_another_channel_count():
+    with pytest.raises(ValueError, match="takes 3 channels, not 6"):
+        MixedConv(3, 8, 5, (1,))(torch.randn(1, 6, 20))
+
+
+@given(widths, st.integers(2, 40), st.booleans(), st.sampled_from([0, 30]))
+def test_batch_norm_matches_its_plain_form(channels, length, training, offset):
+    torch.manual_seed(0)
+    layer = BatchNormReLU(channels).train(training)
+    for values in (layer.weight, layer.bias, layer.running_mean):
+        nn.init.normal_(values)
+    assert_forms_agree(layer, torch.randn(3, channels, length) + offset)
+
+
+@given(st.integers(1, 40), lengths, st.integers(1, 9), st.integers(1, 5))
+def test_mamba_matches_its_plain_form(width, length, state, conv):
+    torch.manual_seed(0)
+    assert_forms_agree(Mamba(width, state, conv), torch.randn(2, length, width))
+
+
+def test_mamba_takes_the_weights_of_another_implementation():
+    ours, theirs, x = Mamba(24), MambaBlock(MambaConfig(24, 1)), torch.randn(2, 13, 24)
+    ours.load_state_dict(theirs.state_dict())
+    torch.testing.assert_close(ours(x), theirs(x))
+
+
+def test_mamba_starts_as_published():
+    layer = Mamba(64)
+    steps = F.softplus(layer.dt_proj.bias)
+    assert 1e-3 <= steps.min() < 2e-3 and 0.05 < steps.max() <= 0.1
+    torch.testing.assert_close(layer.A_log.exp()[5], torch.arange(1.0, 17))
+    assert [name for name, p in layer.named_parameters() if hasattr(p, "_no_weight_decay")] == ["A_log", "D"]
+
+
+def test_layers_split_their_work_between_threads():
+    @contextmanager
+    def threads(count):
+        before = torch.get_num_threads()
+        torch.set_num_threads(count)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
+    with threads(2):
+        for layer in (Gated(MixedConv(9, 9, 5, (1, 2), 2), 5), BatchNormReLU(9), Mamba(20)):
+            assert_forms_agree(layer, torch.randn(5, 9, 20))
