@@ -1,4 +1,4 @@
-"""Lai et al.'s input: a window's 2-D spectrum folded into an image (equations 1 and 2), and its bands."""
+"""Lai et al.'s input: a window's 2-D spectrum folded into an image (equations 1 and 2)."""
 
 import math
 from collections.abc import Sequence
@@ -10,15 +10,18 @@ from torch import Tensor, nn
 from bearingbench.proposed.layers.channels import FilteredChannels
 
 FILTER_SIZE = 10
-COLUMNS = 32
+ROWS = 32
 PHASES = 8  # hidden units of the MLP per complex row of the spectrum
 
 
 class DFTImage(nn.Module):
-    """(batch, sensors, window) to (batch, window / 32, 32, planes), a plane per channel and sensor."""
+    """(batch, sensors, window) to (batch, *size, planes), with a plane per channel and sensor."""
 
-    def __init__(self, sensors: int, channels: Sequence[str]) -> None:
+    across_rows: Tensor
+
+    def __init__(self, sensors: int, window: int, channels: Sequence[str]) -> None:
         super().__init__()
+        self.size = ROWS, math.ceil(window / ROWS)
         self.filters = FilteredChannels(FILTER_SIZE, channels)
         rows = len(self.filters.channels)
         self.planes = rows * sensors
@@ -42,21 +45,15 @@ class DFTImage(nn.Module):
         self.output.bias.zero_()
 
     def spectrum(self, x: Tensor) -> Tensor:
-        """The orthonormal 2-D DFT as (batch, window, 2 * planes): real parts, then imaginary parts."""
+        """The orthonormal 2-D DFT as (batch, pixels, 2 * planes): real parts, then imaginary parts."""
         with torch.autocast(x.device.type, enabled=False):
-            half = torch.view_as_real(torch.fft.rfft(self.filters(x), norm="ortho"))
+            block = F.pad(self.filters(x), (0, -x.shape[-1] % ROWS))
+            half = torch.view_as_real(torch.fft.rfft(block, norm="ortho"))
             real, imaginary = half.unbind(-1)
             # A real row's upper bins are the conjugates of its lower ones. ONNX has only the real FFT.
             upper = torch.cat([real, -imaginary], 1)[..., 1:-1].flip(-1)
             along = torch.cat([torch.cat([real, imaginary], 1), upper], -1)
-            return F.linear(along.transpose(1, 2), self.across_rows)
+            return F.linear(along.transpose(1, 2).contiguous(), self.across_rows)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.output(F.relu(self.hidden(self.spectrum(x)))).unflatten(1, (-1, COLUMNS))
-
-
-def bands(rows: int, count: int) -> list[slice]:
-    """`count` equal, evenly spaced bands that cover `rows` rows and overlap by about a quarter."""
-    hop = 3 * rows // (3 * count + 1)
-    height = rows - (count - 1) * hop
-    return [slice(i * hop, i * hop + height) for i in range(count)]
+        return self.output(F.relu(self.hidden(self.spectrum(x)))).unflatten(1, self.size)

@@ -10,12 +10,13 @@ from bearingbench.proposed.layers.mamba import Mamba
 
 
 class ResidualBlock(nn.Module):
-    """Equation 19 along the steps, the only axis left, added to its input."""
+    """Equation 19 along the steps, added to its input."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.conv = nn.Linear(3 * width, width, bias=False)  # over the previous, the same and the next step
         self.norm = nn.GroupNorm(width, width)  # a group per channel is instance normalisation
+        nn.init.constant_(self.norm.weight, 0.1)  # five values give a noisy variance: start near identity
 
     def forward(self, x: Tensor) -> Tensor:
         padded = F.pad(x, (0, 0, 1, 1))
@@ -23,10 +24,18 @@ class ResidualBlock(nn.Module):
         return x + F.gelu(self.norm(mixed.transpose(1, 2))).transpose(1, 2)
 
 
-def external_mamba(width: int, state: int) -> nn.Module:
-    """Equations 19 to 24."""
-    mamba = Mamba(width, state, conv=4, expand=2)
-    return nn.Sequential(ResidualBlock(width), ResidualBlock(width), nn.LayerNorm(width), mamba)
+class ExternalMamba(nn.Module):
+    """Equations 19 to 24, with the skip connection that Mamba has in its own architecture."""
+
+    def __init__(self, width: int, state: int) -> None:
+        super().__init__()
+        self.blocks = nn.Sequential(ResidualBlock(width), ResidualBlock(width))
+        self.norm = nn.LayerNorm(width)
+        self.mamba = Mamba(width, state, conv=4, expand=2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.blocks(x)
+        return x + self.mamba(self.norm(x))
 
 
 class StateAttention(nn.Module):
