@@ -2,6 +2,7 @@
 
 import random
 
+from bearingbench.protocols.audit import Audit, Shared
 from bearingbench.protocols.hashing import digest
 from bearingbench.protocols.schema import CLEAN, Recipe, TrainNoise
 from bearingbench.records import (
@@ -23,6 +24,23 @@ from bearingbench.store import Results, Store
 CREATED = "2026-01-01T00:00:00+00:00"
 GRID = (CLEAN, 6.0, 3.0, 0.0, -3.0, -6.0, -9.0, -12.0)
 CLASSES = ("normal", "inner", "outer", "ball")
+AUDIT = Audit(
+    verdict="no shared samples",
+    folds=1,
+    windows=(700, 100, 200),
+    samples=0,
+    recordings=Shared(count=2, of=2),
+    conditions=None,
+    bearings=None,
+    duplicates=0,
+    duplicate_example="",
+    train_imbalance=1,
+    test_imbalance=1,
+    untested_classes=0,
+    revolutions=None,
+    shortcuts={},
+    chance=0.25,
+)
 
 
 def setting(protocol="rig-time", regime="mixed", **changes):
@@ -81,7 +99,7 @@ def run(
         "simulated": False,
         "folds": ("all",),
         "verdict": "no shared samples",
-        "audit": {},
+        "audit": AUDIT.model_dump(mode="json"),
     }
     data = DataFacts(**data_facts | (data or {}))
     final = max(scores.values()) if scores else 0.5
@@ -162,6 +180,41 @@ def field(models, protocols=("rig-time",), seed_count=3, snrs=GRID):
         for model, ms in zip(models, (10 ** draw.uniform(-1, 1.5) for _ in models), strict=True)
     ]
     return Results(runs, costs)
+
+
+def with_studies(results, seed_count=5):
+    """Add a study of each kind."""
+
+    def runs(score, **more):
+        return [
+            run("net", {0.0: score + 0.1, -6.0: score + draw.gauss(0, 0.01)}, seed=seed, **more)
+            for seed in range(seed_count)
+        ]
+
+    draw, on = random.Random(1), setting("lab-time")
+    full, clean = runs(0.8, on=on), runs(0.3, on=setting("lab-time", "clean"))
+    changes = [("depth", 1, 0.7), ("depth", 2, 0.78), ("depth", 8, 0.79), ("wavelet", "db2", 0.8)]
+    changed = {(name, value): runs(score, on=on, options={name: value}) for name, value, score in changes}
+    factors = [variant(f"{name}={value}", each, {name: value}) for (name, value), each in changed.items()]
+    trials = [run("net", on=on, trial=f"t{number}", options={"depth": number}) for number in range(12)]
+    searched = [
+        variant(
+            f"trial {number}",
+            [each],
+            each.spec.options,
+            state="pruned" if number % 4 == 3 else "complete",
+            validation_score=draw.uniform(0.6, 0.9),
+        )
+        for number, each in enumerate(trials)
+    ]
+    ablated = [variant("full model", full), factors[0], variant("no noise", clean, {"train_noise": "clean"})]
+    results.runs += [*full, *clean, *(each for group in changed.values() for each in group), *trials]
+    results.studies += [
+        study("parts", "ablation", ablated),
+        study("sizes", "one-at-a-time", [variant("defaults", full), *factors]),
+        study("joint", "search", searched, importances={"depth": 0.8, "wavelet": 0.2}),
+    ]
+    return results
 
 
 def saved(results, folder):

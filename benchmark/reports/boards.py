@@ -87,8 +87,13 @@ class Board:
         return len(self.seeds) * len(self.data.folds)
 
     @property
+    def unit(self) -> str:
+        """Of all statistics."""
+        return "fold" if len(self.data.folds) > 1 else "seed"
+
+    @property
     def units(self) -> int:
-        return len(self.data.folds) if len(self.data.folds) > 1 else len(self.seeds)
+        return len(self.data.folds) if self.unit == "fold" else len(self.seeds)
 
     @cached_property
     def shared_snrs(self) -> list[float]:
@@ -123,15 +128,15 @@ class Board:
 
 
 def _evaluations(run: RunRecord, noise: str) -> list[Evaluation]:
-    own = run.spec.train_snr
-    return [each for each in run.evaluations if each.noise == noise and own in (None, each.snr_db)]
+    own, scores = run.spec.train_snr, run.evaluations or run.validation_scores
+    return [each for each in scores if each.noise == noise and own in (None, each.snr_db)]
 
 
 def noise_kinds(run: RunRecord) -> set[str]:
     """The kinds of test noise under which a run was scored, or would have been had it not failed."""
     if run.status == "failed":
         return {run.protocol["test_noise"]["kind"]}
-    return {each.noise for each in run.evaluations}
+    return {each.noise for each in run.evaluations or run.validation_scores}
 
 
 def in_order(runs: Iterable[RunRecord]) -> list[RunRecord]:
@@ -154,17 +159,7 @@ def costs_by_key(results: Results) -> Costs:
 
 def shown_runs(results: Results) -> list[RunRecord]:
     """All but the trials of searches, which are never scored on test data."""
-    trials: set[str] = set()
-    variants: set[str] = set()
-    for study in results.studies:
-        listed = trials if study.kind in ("search", "tuning") else variants
-        listed.update(run_id for variant in study.variants for run_id in variant.runs)
-    trials -= variants
-    return [
-        run
-        for run in results.runs
-        if run.evaluations or (run.status == "failed" and (run.id not in trials or run.spec.tuned_trials))
-    ]
+    return [run for run in results.runs if not run.spec.trial and (run.evaluations or run.status == "failed")]
 
 
 def row_key(spec: RunSpec) -> str:
@@ -220,14 +215,7 @@ def make_boards(results: Results) -> list[Board]:
             groups[run.spec.setting.digest(), noise].append(run)
     costs = costs_by_key(results)
     boards = [_board(runs, noise, costs) for (_, noise), runs in sorted(groups.items())]
-    for protocol, namesakes in grouped(boards, lambda board: board.setting.protocol).items():
-        facts = [board_facts(board) for board in namesakes]
-        names = wording.varying(facts)
-        for board, each in zip(namesakes, facts, strict=True):
-            details = ", ".join(f"{name} {each[name]}" for name in names if name in each)
-            board.title = f"{protocol} ({details})" if details else protocol
-    boards.sort(key=lambda board: (board.setting.protocol, board.title))
-    names = wording.unique((wording.slug(board.title) for board in boards), "-")
-    for board, name in zip(boards, names, strict=True):
-        board.name = name
-    return boards
+    titles = wording.told_apart([board.setting.protocol for board in boards], list(map(board_facts, boards)))
+    for board, title, name in zip(boards, titles, wording.slugs(titles), strict=True):
+        board.title, board.name = title, name
+    return sorted(boards, key=lambda board: board.title)

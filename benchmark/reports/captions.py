@@ -10,12 +10,12 @@ SPREADS = {"sd": "standard deviation", "ci": "95% interval"}
 MAX_NAMED = 8  # of missing recordings
 
 
-def conditions(board: Board) -> str:
-    """The protocol, what it leaks, and how every row was trained and tested."""
+def source(board: Board) -> str:
+    """The protocol, its data, and what it leaks."""
     setting, data = board.setting, board.data
-    source = "simulated data" if data.simulated else f"{data.dataset} recordings"
+    origin = "simulated data" if data.simulated else f"{data.dataset} recordings"
     sentences = [
-        f"Protocol {setting.protocol} on {source}, {len(data.classes)} classes, window {setting.window}",
+        f"Protocol {setting.protocol} on {origin}, {len(data.classes)} classes, window {setting.window}",
         f"Audit: {data.verdict.rstrip('.')}",
     ]
     if data.missing:
@@ -23,12 +23,19 @@ def conditions(board: Board) -> str:
         sentences.append(f"Partial data: {wording.count(len(data.missing), 'recording')} missing ({named})")
     if data.unverified:
         sentences.append(f"{wording.count(len(data.unverified), 'recording')} without the published checksum")
-    sentences += [
-        f"Training noise: {wording.noise_text(setting.train_noise)}",
-        f"Test noise: {board.noise}",
-        f"Budget: {wording.budget_text(setting)}",
-    ]
     return ". ".join(sentences) + "."
+
+
+def treatment(board: Board) -> str:
+    """How every row was trained and tested."""
+    return (
+        f"Training noise: {wording.noise_text(board.setting.train_noise)}. Test noise: {board.noise}. "
+        f"Budget: {wording.budget_text(board.setting)}."
+    )
+
+
+def conditions(board: Board) -> str:
+    return f"{source(board)} {treatment(board)}"
 
 
 def repeats(board: Board, spread: str) -> str:

@@ -65,6 +65,6 @@ def cost_table(board: Board, metric: str = "accuracy", spread: str = "sd") -> Ta
     column = Column(f"{wording.METRIC_NAMES[metric]}, %")
     sheet.add_scores(column, metric, board.shared_snrs, "mean")
     sheet.add_costs(*COST_HEADINGS)
-    grid = ", ".join(map(wording.snr_name, board.shared_snrs)) or "no SNR"
+    grid = wording.snr_list(board.shared_snrs)
     sheet.notes.append(f"The score is the mean over {grid}. FLOPs are 2 × MACs, front end included.")
     return sheet.table(f"cost-{board.name}", f"Cost on {board.title}", caption(board, spread))

@@ -1,4 +1,4 @@
-"""Tables as text, Markdown, LaTeX or CSV."""
+"""Tables as text, Markdown, LaTeX or CSV, and the BibTeX entries of what they show."""
 
 import csv
 import io
@@ -6,13 +6,16 @@ import re
 import shutil
 import textwrap
 from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
 
 from rich.cells import cell_len
 
 from bearingbench.protocols.errors import unknown_name
-from bearingbench.reports.table import Cell, Table
+from bearingbench.reports.table import Cell, Table, one_line
+from bearingbench.store import write_atomically
 
-SUFFIXES = {"text": ".txt", "markdown": ".md", "latex": ".tex", "csv": ".csv"}
+SUFFIXES = {"text": ".txt", "markdown": ".md", "latex": ".tex", "csv": ".csv", "bib": ".bib"}
 UNWRAPPED = 1000  # the width of a pipe or a file: a row stays on one line
 PROSE_WIDTH = 100
 GAP = "  "
@@ -28,6 +31,8 @@ def render(tables: Sequence[Table], format: str = "text", width: int | None = No
     check_format(format)
     if format == "csv":
         return _csv(tables)
+    if format == "bib":
+        return _bibliography(tables)
     if format == "latex":
         from bearingbench.reports.latex import latex  # its escaping tables take a moment to load
 
@@ -38,9 +43,13 @@ def render(tables: Sequence[Table], format: str = "text", width: int | None = No
     return "\n".join(_text(table, width) for table in tables)
 
 
-def one_line(text: str) -> str:
-    """Line breaks and control characters in a user's names would break a row, or drive the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", " ", text)
+def write_tables(tables: Sequence[Table], format: str, folder: Path) -> None:
+    """A file for each table, and references.bib."""
+    for table in tables if format != "bib" else ():
+        write_atomically(
+            folder / f"{table.name}{SUFFIXES[format]}", render([table], format, UNWRAPPED).encode()
+        )
+    write_atomically(folder / "references.bib", _bibliography(tables).encode())
 
 
 def _figure(cell: Cell) -> str:
@@ -82,7 +91,11 @@ def _text(table: Table, width: int) -> str:
         lines += ["", *([over] if over.strip() else []), heading, "-" * cell_len(heading), *rows]
     footnotes = [f"[{mark}] {text}" for mark, text in table.footnotes.items()]
     notes = [" ".join(table.legend("*", "~")), *footnotes, *table.notes]
-    lines += ["", *(line for note in notes for line in prose(note))]
+    lines += [
+        "",
+        *(line for note in notes for line in prose(note)),
+        *(f"  {each}" for each in table.commands),
+    ]
     return "\n".join(line.rstrip() for line in lines).rstrip() + "\n"
 
 
@@ -111,6 +124,8 @@ def _markdown(table: Table) -> str:
     ]
     grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     parts = [f"### {markdown_text(table.title)}", markdown_text(table.caption), grid, " ".join(notes)]
+    if table.commands:
+        parts.append("\n".join(["```console", *table.commands, "```"]))
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
@@ -133,3 +148,10 @@ def _csv(tables: Sequence[Table]) -> str:
     writer.writeheader()
     writer.writerows({name: _csv_value(value) for name, value in line.items()} for line in lines)
     return output.getvalue()
+
+
+def _bibliography(tables: Sequence[Table]) -> str:
+    cited = {key for table in tables for key in table.citations}
+    library = files("bearingbench.reports").joinpath("references.bib").read_text(encoding="utf-8")
+    entries = re.finditer(r"^@\w+\{(.+?),$.*?^\}$\n", library, re.MULTILINE | re.DOTALL)
+    return "\n".join(entry[0] for entry in entries if entry[1] in cited)

@@ -55,7 +55,7 @@ class Sheet:
             "marks": " ".join(captions.marks(row).values()),
             "runs": row.done,
             "planned": row.planned,
-            "unit": "fold" if len(board.data.folds) > 1 else "seed",
+            "unit": board.unit,
         }
 
     def add(self, column: Column, cells: Sequence[Cell]) -> None:
@@ -103,8 +103,9 @@ class Sheet:
         if len(snrs) > 1:
             self.add_scores(Column("Mean", group), metric, averaged, "mean")
         if list(averaged) != list(snrs):
-            listed = ", ".join(map(wording.snr_name, averaged)) or "none"
-            self.notes.append(f"Means and ranks cover the SNRs at which all rows were scored: {listed}.")
+            self.notes.append(
+                f"Means cover the SNRs at which all rows were scored: {wording.snr_list(averaged)}."
+            )
 
     def add_costs(self, *names: str) -> None:
         for name in names:
@@ -131,12 +132,12 @@ class Sheet:
             for row, facts in zip(self.rows, self.facts, strict=True):
                 facts["hardware"] = hardware if self.board.timing(row) else None
 
-    def table(self, name: str, title: str, caption: str) -> Table:
-        data = [
-            facts | score
-            for facts, scores in zip(self.facts, self.scores, strict=True)
-            for score in scores or [{}]
+    def data(self) -> list[dict[str, Any]]:
+        return [
+            facts | score for facts, scores in zip(self.facts, self.scores, strict=True) for score in scores
         ]
+
+    def table(self, name: str, title: str, caption: str) -> Table:
         return Table(
             name,
             title,
@@ -145,7 +146,7 @@ class Sheet:
             self.cells,
             footnotes=self.footnotes,
             notes=self.notes,
-            data=data,
+            data=self.data(),
             citations=captions.citations(self.board),
         )
 

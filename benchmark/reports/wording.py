@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -21,6 +21,10 @@ def snr_name(snr: float) -> str:
     return "clean" if snr == CLEAN else f"{snr:g} dB"
 
 
+def snr_list(snrs: Iterable[float]) -> str:
+    return ", ".join(map(snr_name, snrs)) or "no SNR"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -36,12 +40,12 @@ def options_text(options: Mapping[str, Any]) -> list[str]:
     return [f"{name}={value_text(value)}" for name, value in sorted(options.items())]
 
 
-def si(number: float) -> str:
-    """Three significant digits with a metric prefix: 55.1k, 1.86M."""
-    rounded = float(f"{number:.3g}")
+def si(number: float, digits: int = 3) -> str:
+    """Significant digits with a metric prefix: 55.1k, 1.86M."""
+    rounded = float(f"{number:.{digits}g}")
     for size, prefix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
         if rounded >= size:
-            return f"{rounded / size:#.3g}".rstrip(".") + prefix
+            return f"{rounded / size:#.{digits}g}".rstrip(".") + prefix
     return f"{rounded:g}"
 
 
@@ -62,6 +66,10 @@ def unique(names: Iterable[str], separator: str) -> list[str]:
 def slug(text: str) -> str:
     text = re.sub(r"(?<!\w)-(?=\d)", "minus", text.lower())
     return re.sub(r"[^a-z0-9]+", "-", text)[:100].strip("-") or "table"
+
+
+def slugs(titles: Iterable[str]) -> list[str]:
+    return unique(map(slug, titles), "-")
 
 
 def noise_text(noise: TrainNoise) -> str:
@@ -100,3 +108,16 @@ def varying(facts: Sequence[Mapping[str, str]]) -> list[str]:
     ):
         return [name for name in differing if name != "budget windows"]  # the budget's name implies them
     return differing
+
+
+def told_apart(names: Sequence[str], facts: Sequence[Mapping[str, str]]) -> list[str]:
+    """The names, each followed by the facts in which it differs from its namesakes."""
+    namesakes = defaultdict(list)
+    for name, each in zip(names, facts, strict=True):
+        namesakes[name].append(each)
+    differing = {name: varying(group) for name, group in namesakes.items()}
+    details = (
+        ", ".join(f"{fact} {each[fact]}" for fact in differing[name] if fact in each)
+        for name, each in zip(names, facts, strict=True)
+    )
+    return [f"{name} ({more})" if more else name for name, more in zip(names, details, strict=True)]

@@ -1,0 +1,58 @@
+"""`table`, `claims` and `report` as functions. See docs/tables.md."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from bearingbench.protocols.schema import parse_snr
+from bearingbench.reports.claims import claim_tables
+from bearingbench.reports.published import read_published
+from bearingbench.reports.reading import DEFAULT_FOLDER, read
+from bearingbench.reports.render import check_format, render, write_tables
+from bearingbench.reports.selection import make_tables, names, select
+from bearingbench.store import Results
+
+Names = str | Sequence[str] | None
+
+
+def tables(
+    *folders: str | Path,
+    format: str = "text",
+    metric: str = "accuracy",
+    kind: Names = None,
+    protocol: Names = None,
+    snr: float | str | None = None,
+    spread: str = "sd",
+    with_published: bool = False,
+    out: str | Path | None = None,
+) -> str:
+    """The tables of the records in `folders` (default: `runs`); with `out`, also a file for each."""
+    check_format(format)
+    at = None if snr is None else parse_snr(snr)
+    chosen = select(folders, names(protocol), metric, spread, at, with_published)
+    made = make_tables(chosen, names(kind) or ["leaderboard"])
+    if out is not None:
+        write_tables(made, format, Path(out))
+    return render(made, format)
+
+
+def claims(*folders: str | Path, format: str = "text", with_published: bool = False) -> str:
+    """Each figure that the two papers report, beside ours."""
+    check_format(format)
+    results = read(folders) if folders or DEFAULT_FOLDER.exists() else Results()
+    return render(claim_tables(results, *([read_published()] if with_published else [])), format)
+
+
+def report(
+    *folders: str | Path,
+    out: str | Path = "report",
+    metric: str = "accuracy",
+    protocol: Names = None,
+    models: Names = None,
+    data: str | Path | None = None,
+    with_published: bool = False,
+) -> Path:
+    """Write the HTML report, with its figures and tables as files, and return the page's path."""
+    from bearingbench.reports.page import write_report  # seaborn takes seconds to load
+
+    chosen = select(folders, names(protocol), metric, "sd", None, with_published)
+    return write_report(chosen, Path(out), names(models), None if data is None else Path(data))

@@ -1,0 +1,211 @@
+"""The figures that need a run's weights and its recordings."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from sklearn.manifold import TSNE
+from torch import Tensor, nn
+
+from bearingbench.proposed.forms import plain_forms
+from bearingbench.proposed.layers.channels import CHANNELS, FilteredChannels
+from bearingbench.protocols.corpus import Corpus, Windows
+from bearingbench.protocols.errors import UserError
+from bearingbench.protocols.loading import load_corpus
+from bearingbench.protocols.noise import mix, standardise
+from bearingbench.protocols.schema import CLEAN, Protocol
+from bearingbench.protocols.splits import make_folds
+from bearingbench.records import RunRecord
+from bearingbench.reports import drawing, wording
+from bearingbench.reports.board_figures import PANELS, panel_snrs
+from bearingbench.reports.boards import Board, Row
+from bearingbench.reports.drawing import Picture
+from bearingbench.reports.leaderboard import headline_snr
+from bearingbench.store import Results
+from bearingbench.training.restoring import restore_model
+
+EMBEDDED_WINDOWS = 300
+BATCH_SAMPLES = 2**15
+FILTER_SIZE = 10  # as in Lai et al. 2025
+MOST_CLASSES = 10  # of example signals
+MOST_MAPS = 6  # of a two-dimensional layer
+
+
+@dataclass
+class TestData:
+    """The test windows of one of a board's folds."""
+
+    board: Board
+    corpus: Corpus
+    windows: Windows
+    fold: int
+
+    def noisy(self, windows: Windows, snr: float, seed: int) -> Tensor:
+        """As the model met them."""
+        noise = self.corpus.fixed_noise(windows, self.board.noise, seed)  # type: ignore[arg-type]
+        return torch.from_numpy(standardise(mix(self.corpus.cut(windows), noise, snr)))
+
+    def examples(self) -> Windows:
+        """The first window of each class."""
+        return self.windows[np.unique(self.windows.labels, return_index=True)[1]]
+
+
+def load_test_data(board: Board, run: RunRecord, data_dir: Path | None) -> TestData:
+    protocol = Protocol.model_validate(run.protocol)
+    corpus = load_corpus(protocol, data_dir, bool(run.data.missing))
+    if corpus.fingerprint != board.setting.fingerprint:
+        raise UserError("The recordings at hand are not those of these runs. Name their folder with --data.")
+    return TestData(board, corpus, make_folds(corpus, protocol)[run.spec.fold].test, run.spec.fold)
+
+
+def _network(row: Row, snr: float, fold: int, results: Results) -> tuple[RunRecord, nn.Module]:
+    for run in row.runs:
+        if run.spec.fold == fold and run.spec.train_snr in (None, snr) and run.id in results.stores:
+            if weights := results.stores[run.id].weights(run):
+                return run, restore_model(run, weights)
+    raise UserError(f"There are no weights of {row.label} for {wording.snr_name(snr)}.")
+
+
+@torch.no_grad()
+def _calls(
+    model: nn.Module, kinds: tuple[type[nn.Module], ...], inputs: Tensor
+) -> list[tuple[str, Tensor, Tensor]]:
+    """The name, input and output of each layer of these kinds, in the order in which they run."""
+    calls = []
+    hooks = [
+        layer.register_forward_hook(
+            lambda _, given, output, name=name: calls.append((name, given[0], output.clone()))
+        )
+        for name, layer in model.named_modules()
+        if isinstance(layer, kinds)
+    ]
+    with plain_forms():
+        model(inputs)
+    for hook in hooks:
+        hook.remove()
+    if not calls:
+        raise UserError(f"The model has no {' or '.join(kind.__name__ for kind in kinds)} layer.")
+    return calls
+
+
+def _features(model: nn.Module, inputs: Tensor) -> np.ndarray:
+    batches = inputs.split(max(1, BATCH_SAMPLES // inputs[0].numel()))
+    return torch.cat(
+        [_calls(model, (nn.Linear,), each)[-1][1].reshape(len(each), -1) for each in batches]
+    ).numpy()
+
+
+def embedding_figure(data: TestData, row: Row, results: Results) -> Picture:
+    board, snrs = data.board, panel_snrs(row)
+    windows = data.windows[np.unique(np.linspace(0, len(data.windows) - 1, EMBEDDED_WINDOWS).astype(int))]
+    names, key = drawing.class_names(board.data.classes)
+    figure, panels = drawing.grid(len(snrs), PANELS, 1.8 + 0.2 * -(-len(names) // 5))
+    for axes, snr in zip(panels, snrs, strict=True):
+        run, model = _network(row, snr, data.fold, results)
+        features = _features(model, data.noisy(windows, snr, run.spec.seed))
+        if min(features.shape) < 2 or not np.ptp(features, axis=0).any():
+            raise UserError("Its features are too few, or the same for every window.")
+        points = TSNE(perplexity=min(30, len(windows) / 4), max_iter=500, random_state=0).fit_transform(
+            features
+        )
+        handles = [
+            axes.scatter(
+                *points[windows.labels == label].T,
+                s=9,
+                color=look["color"],
+                marker=look["marker"],
+                linewidths=0,
+            )
+            for label, look in enumerate(drawing.looks(names).values())
+        ]
+        axes.set(title=wording.snr_name(snr), xticks=[], yticks=[])
+    figure.legend(handles, names, loc="outside lower center", ncols=5, frameon=False, markerscale=2)
+    caption = (
+        f"t-SNE of what enters the last linear layer of {row.label}, for {len(windows)} test windows of one run. "
+        f"Distances between clusters mean little.{key}"
+    )
+    return Picture(f"tsne-{board.name}-{wording.slug(row.label)}", caption, figure)
+
+
+def feature_maps_figure(data: TestData, row: Row, results: Results) -> Picture:
+    board, window = data.board, data.examples()[-1:]
+    snrs = sorted({max(row.scores), headline_snr(list(row.scores))}, reverse=True)
+    maps = {}
+    for snr in snrs:
+        run, model = _network(row, snr, data.fold, results)
+        layer, _, output = _calls(model, (nn.Conv1d, nn.Conv2d), data.noisy(window, snr, run.spec.seed))[0]
+        maps[snr] = output[0].numpy()
+    if maps[snrs[0]].ndim == 2:
+        images = [(wording.snr_name(snr), each) for snr, each in maps.items()]
+        figure, panels = drawing.grid(len(images), len(images), 2, sharey=True)
+        figure.supxlabel("Position", size="medium")
+        panels[0].set_ylabel("Filter")
+    else:
+        images = [
+            (f"{wording.snr_name(snr)}, {index + 1}", image)
+            for snr, each in maps.items()
+            for index, image in enumerate(each[:MOST_MAPS])
+        ]
+        figure, panels = drawing.grid(
+            len(images), len(images) // len(maps), 1.3, subplot_kw={"xticks": [], "yticks": []}
+        )
+    limit = max(float(np.abs(image).max()) for _, image in images) or 1
+    for axes, (title, image) in zip(panels, images, strict=True):
+        shown = axes.imshow(
+            image, cmap="vlag", vmin=-limit, vmax=limit, aspect="auto", interpolation="nearest"
+        )
+        axes.set_title(title)
+        axes.grid(False)
+    figure.colorbar(shown, ax=panels)
+    caption = (
+        f"The output of the first convolution of {row.label} ({layer}), for one test window of class "
+        f"{board.data.classes[window.labels[0]]}."
+    )
+    return Picture(f"maps-{board.name}-{wording.slug(row.label)}", caption, figure)
+
+
+def signals_figure(data: TestData) -> Picture:
+    board, windows = data.board, data.examples()[:MOST_CLASSES]
+    snr = headline_snr([snr for snr in board.snrs if snr != CLEAN])
+    names, key = drawing.class_names(board.data.classes)
+    clean, noisy = (data.noisy(windows, each, board.seeds[0])[:, :1] for each in (CLEAN, snr))
+    signals = torch.cat([clean, FilteredChannels(FILTER_SIZE)(noisy)], dim=1).numpy()
+    titles = ["clean", *(f"{wording.snr_name(snr)}, {channel}" for channel in CHANNELS)]
+    milliseconds = 1000 * np.arange(windows.length) / data.corpus.sample_rate
+    figure, panels = drawing.grid(
+        len(windows) * len(titles), len(titles), 0.65, subplot_kw={"xticks": [], "yticks": []}
+    )
+    for index, axes in enumerate(panels):
+        line, column = divmod(index, len(titles))
+        limit = 1.05 * np.abs(signals[line]).max() or 1
+        axes.plot(milliseconds, signals[line, column], linewidth=0.4, color=drawing.COLOURS[column])
+        axes.set(ylim=(-limit, limit), title=titles[column] if line == 0 else "")
+        axes.margins(x=0)
+        if column == 0:
+            axes.set_ylabel(names[windows.labels[line]], rotation=0, ha="right", va="center")
+    caption = (
+        f"A standardised test window of {milliseconds[-1]:.0f} ms from each of {len(windows)} classes: clean, then "
+        f"with {board.noise} noise as the papers' three input channels (filters of {FILTER_SIZE} samples). "
+        f"A row shares one scale.{key}"
+    )
+    return Picture(f"signals-{board.name}", caption, figure)
+
+
+def model_figures(
+    board: Board, rows: list[Row], results: Results, data_dir: Path | None
+) -> Iterator[Picture | str]:
+    """The figures of `rows`, which have weights; and for each that cannot be drawn, the reason."""
+    try:
+        data = load_test_data(board, rows[0].runs[0], data_dir)
+    except UserError as error:
+        yield f"Example signals, t-SNE and feature maps are left out, since they need the recordings. {error}"
+        return
+    yield signals_figure(data)
+    for row in rows:
+        for what, draw in (("t-SNE", embedding_figure), ("feature map", feature_maps_figure)):
+            try:
+                yield draw(data, row, results)
+            except UserError as error:
+                yield f"The {what} of {row.label} is left out. {error}"

@@ -1,0 +1,161 @@
+"""The report: one self-contained HTML page, with its figures and tables beside it as files."""
+
+import base64
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+
+from bearingbench.protocols.audit import Audit, describe
+from bearingbench.protocols.errors import unknown_name
+from bearingbench.reports import across, board_figures, captions, drawing, leaderboard
+from bearingbench.reports.boards import Board, Row
+from bearingbench.reports.drawing import Picture
+from bearingbench.reports.ranks import rankings, ranks_table
+from bearingbench.reports.render import write_tables
+from bearingbench.reports.selection import Selection, make_tables
+from bearingbench.reports.study_figures import critical_difference_figure, study_figure
+from bearingbench.reports.study_tables import tables_of
+from bearingbench.reports.table import Cell, Column, Table
+from bearingbench.store import Results, write_atomically
+
+# Tables are cheap and never left out. Figures take seconds, so these bound the report's time.
+MOST_DRAWN = 12  # boards, and as many studies
+MOST_WITH_WEIGHTS = 4  # boards
+FILE_FORMATS = ("markdown", "latex", "csv")
+
+Part = Table | Picture | str | None
+
+
+@dataclass
+class Image:
+    name: str
+    caption: str
+    base64: str
+
+
+@dataclass
+class Section:
+    name: str
+    title: str
+    parts: list[Table | Image | str]
+
+
+def _audit_table(board: Board) -> Table:
+    rows = [[Cell(name), Cell(finding)] for name, finding in describe(Audit.model_validate(board.data.audit))]
+    columns = [Column("Measure", numeric=False), Column("Finding", numeric=False)]
+    return Table(f"audit-{board.name}", f"Audit of {board.title}", captions.source(board), columns, rows)
+
+
+def _has_weights(row: Row, results: Results) -> bool:
+    stores = results.stores
+    return any(run.id in stores and stores[run.id].weights_path(run.id).exists() for run in row.runs)
+
+
+class _Report:
+    def __init__(self, chosen: Selection, out: Path, models: Sequence[str], data_dir: Path | None) -> None:
+        self.chosen, self.out, self.models, self.data_dir = chosen, out, models, data_dir
+        self.weights_left = MOST_WITH_WEIGHTS
+        drawn = (board_figures.drawn_rows(board, chosen.metric)[0] for board in chosen.boards)
+        self.looks = drawing.looks(dict.fromkeys(row.label for rows in drawn for row in rows))
+
+    def section(self, name: str, title: str, parts: Iterable[Part]) -> Section:
+        """Each figure is saved as it comes, so that only one is in memory."""
+        return Section(name, title, [self._saved(p) if isinstance(p, Picture) else p for p in parts if p])
+
+    def _saved(self, picture: Picture) -> Image:
+        png = drawing.png(picture.figure)
+        write_atomically(self.out / "figures" / f"{picture.name}.png", png)
+        write_atomically(self.out / "figures" / f"{picture.name}.pdf", drawing.pdf(picture.figure))
+        return Image(picture.name, picture.caption, base64.b64encode(png).decode())
+
+    def _featured(self, rows: list[Row]) -> list[Row]:
+        """The rows that the user named, or the first."""
+        named = [row for row in rows if {row.label, row.runs[0].spec.model} & set(self.models)]
+        return named if self.models else rows[:1]
+
+    def across_parts(self) -> Iterator[Part]:
+        chosen = self.chosen
+        for family in across.families(chosen.boards):
+            if len(family.boards) > 1:
+                yield across.overview_table(
+                    family, chosen.snr_for(*family.boards), chosen.metric, chosen.spread
+                )
+        for ranks in rankings(chosen.boards, chosen.metric):
+            yield ranks_table(ranks)
+            yield critical_difference_figure(ranks)
+
+    def board_parts(self, board: Board, drawn: bool) -> Iterator[Part]:
+        metric = self.chosen.metric
+        yield leaderboard.leaderboard(board, metric)
+        if not drawn:
+            yield f"Only the first {MOST_DRAWN} leaderboards have figures. Choose others with --protocol."
+        elif board_figures.drawn_rows(board, metric)[0]:
+            yield board_figures.snr_figure(board, metric, self.looks)
+            yield board_figures.cost_figure(board, metric, self.looks)
+            yield board_figures.curves_figure(board, metric)
+        yield leaderboard.metrics_table(board, self.chosen.snr_for(board), metric)
+        if drawn:
+            rows = [row for _, row in board.ranking(metric, board.shared_snrs) if row.scores]
+            yield from (board_figures.confusion_figure(board, row) for row in self._featured(rows))
+            yield from self._weight_parts(board, rows)
+        yield _audit_table(board)
+
+    def _weight_parts(self, board: Board, rows: list[Row]) -> Iterator[Part]:
+        results = self.chosen.results
+        featured = self._featured([row for row in rows if _has_weights(row, results)])
+        if not featured:
+            yield "Example signals, t-SNE and feature maps are left out: these records come without weights."
+        elif not self.weights_left:
+            yield (
+                f"Example signals, t-SNE and feature maps are drawn for {MOST_WITH_WEIGHTS} leaderboards. "
+                "Choose others with --protocol."
+            )
+        else:
+            from bearingbench.reports.model_figures import model_figures  # loads torch
+
+            self.weights_left -= 1
+            yield from model_figures(board, featured, results, self.data_dir)
+
+    def study_parts(self) -> Iterator[Part]:
+        for index, study in enumerate(self.chosen.studies):
+            yield from tables_of(study, self.chosen.metric, self.chosen.spread)
+            if index < MOST_DRAWN:
+                yield study_figure(study, self.chosen.metric)
+        if len(self.chosen.studies) > MOST_DRAWN:
+            yield f"Only the first {MOST_DRAWN} studies have figures. Choose others with --protocol."
+
+
+def write_report(chosen: Selection, out: Path, models: Sequence[str], data_dir: Path | None) -> Path:
+    rows = [row for board in chosen.boards for row in board.rows]
+    known = {name for row in rows for name in (row.label, row.runs[0].spec.model)}
+    for model in models:
+        if model not in known:
+            raise unknown_name("model", model, known)
+    tables = make_tables(chosen, ["all"])
+    for format in FILE_FORMATS:
+        write_tables(tables, format, out / "tables")
+    report = _Report(chosen, out, models, data_dir)
+    with drawing.style():
+        sections = [
+            report.section("across", "Across protocols", report.across_parts()),
+            *(
+                report.section(
+                    f"board-{board.name}", board.title, report.board_parts(board, index < MOST_DRAWN)
+                )
+                for index, board in enumerate(chosen.boards)
+            ),
+            report.section("studies", "Studies", report.study_parts()),
+        ]
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("bearingbench.reports", ""),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    html = templates.get_template("page.html.jinja").render(
+        sections=[section for section in sections if section.parts], damaged=chosen.results.damaged
+    )
+    write_atomically(out / "index.html", html.encode())
+    return out / "index.html"

@@ -1,0 +1,103 @@
+"""Mean ranks across datasets, one protocol each, with Friedman's test and Nemenyi's critical difference."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import stats
+
+from bearingbench.reports import captions, wording
+from bearingbench.reports.across import Family, families
+from bearingbench.reports.boards import Board, Row, grouped
+from bearingbench.reports.statistics import ALPHA, DIGITS, MIN_REPEATS_TO_TEST, mean
+from bearingbench.reports.table import Cell, Column, Table
+
+
+@dataclass
+class Ranks:
+    family: Family
+    metric: str
+    snrs: list[float]
+    rows: dict[str, list[Row]]  # by label, one for each board
+    ranks: np.ndarray  # (models, datasets); 1 is best, and ties share their mean
+    left_out: list[str]
+
+    def means(self) -> dict[str, float]:
+        """Best first."""
+        means = zip(self.rows, self.ranks.mean(axis=1).tolist(), strict=True)
+        return dict(sorted(means, key=lambda item: (item[1], item[0])))
+
+    def critical_difference(self) -> float:
+        models, datasets = self.ranks.shape
+        quantile = stats.studentized_range.ppf(1 - ALPHA, models, np.inf) / math.sqrt(2)
+        return float(quantile * math.sqrt(models * (models + 1) / (6 * datasets)))
+
+    def verdict(self) -> str:
+        models, datasets = self.ranks.shape
+        text = f"Nemenyi's critical difference at {ALPHA:.0%} is {self.critical_difference():.2f} ranks."
+        if datasets < MIN_REPEATS_TO_TEST:
+            return f"{text} With fewer than {MIN_REPEATS_TO_TEST} datasets, no significance is claimed."
+        if models < 3 or not np.ptp(self.ranks):  # Friedman's test is undefined
+            return text
+        return f"{text} Friedman's test gives p = {stats.friedmanchisquare(*self.ranks).pvalue:.2g}."
+
+
+def _ranks(family: Family, metric: str) -> Ranks | None:
+    by_dataset = grouped(family.boards, lambda board: board.data.dataset).values()
+    boards = [max(alike, key=lambda board: len(board.rows)) for alike in by_dataset]
+    family = replace(family, boards=boards)
+    snrs = [snr for snr in boards[0].snrs if all(snr in board.shared_snrs for board in boards)]
+    everyone = family.rows()
+    rows = {
+        label: list(each.values())
+        for label, each in sorted(everyone.items())
+        if len(each) == len(boards) and all(row.complete for row in each.values())
+    }
+    if len(boards) < 2 or len(rows) < 2 or not snrs:
+        return None
+    scores = np.array([[mean(row.sample(metric, snrs).values()) for row in each] for each in rows.values()])
+    ranks = stats.rankdata(-scores.round(DIGITS), axis=0)
+    return Ranks(family, metric, snrs, rows, ranks, sorted(set(everyone) - set(rows)))
+
+
+def rankings(boards: Sequence[Board], metric: str) -> list[Ranks]:
+    """Ranks for each kind of split, wherever two models are complete on two datasets."""
+
+    def alike(board: Board) -> dict[str, str]:
+        setting, data = board.setting, "simulated" if board.data.simulated else "real"
+        return {"split by": setting.split["kind"], "window": str(setting.window), "data": data}
+
+    return [ranks for family in families(boards, alike) if (ranks := _ranks(family, metric))]
+
+
+def ranks_table(ranks: Ranks) -> Table:
+    family, means = ranks.family, ranks.means()
+    places = dict(zip(ranks.rows, ranks.ranks.tolist(), strict=True))
+    protocols = [board.setting.protocol for board in family.boards]
+    lines = [
+        [
+            Cell(label, marks="".join(captions.footnotes(ranks.rows[label]))),
+            Cell(f"{value:.2f}", best=value == min(means.values())),
+            *(Cell(f"{place:g}") for place in places[label]),
+        ]
+        for label, value in means.items()
+    ]
+    left_out = f"Not complete on every dataset, so not ranked: {', '.join(ranks.left_out)}."
+    seeds = ", ".join(f"{len(board.seeds)} on {board.setting.protocol}" for board in family.boards)
+    return Table(
+        f"ranks-{family.name}",
+        f"Ranks across {family.title}",
+        f"Ranks by mean {wording.METRIC_NAMES[ranks.metric].lower()} over {wording.snr_list(ranks.snrs)}; "
+        f"the unit is the dataset. {family.caption()} Seeds: {seeds}.",
+        [Column("Model", numeric=False), Column("Mean rank"), *(Column(name, "Rank") for name in protocols)],
+        lines,
+        footnotes=captions.footnotes(row for rows in ranks.rows.values() for row in rows),
+        notes=[ranks.verdict(), *([left_out] if ranks.left_out else [])],
+        data=[
+            {"protocol": protocol, "label": label, "metric": ranks.metric, "rank": place, "mean_rank": value}
+            for label, value in means.items()
+            for protocol, place in zip(protocols, places[label], strict=True)
+        ],
+        citations=family.citations(),
+    )

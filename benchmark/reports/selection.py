@@ -1,0 +1,104 @@
+"""The records that a command was pointed at, and the kinds of table that can be made from them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bearingbench.protocols.errors import UserError, unknown_name
+from bearingbench.reports import across, captions, leaderboard, published, wording
+from bearingbench.reports.boards import Board, make_boards
+from bearingbench.reports.reading import read
+from bearingbench.reports.study_tables import StudyBoard, study_boards, tables_of
+from bearingbench.reports.table import Table
+from bearingbench.store import Results
+
+
+@dataclass
+class Selection:
+    results: Results
+    boards: list[Board]
+    studies: list[StudyBoard]
+    metric: str
+    spread: str
+    snr: float | None  # of the tables at one SNR; none for the one nearest to the papers'
+
+    def snr_for(self, *boards: Board) -> float:
+        snrs = sorted({snr for board in boards for snr in board.snrs})
+        return leaderboard.headline_snr(snrs) if self.snr is None else self.snr
+
+
+def names(value: str | Sequence[str] | None) -> list[str]:
+    """Names from a list, from text with commas, or from a list of such texts."""
+    texts = [value] if isinstance(value, str) else value or []
+    return list(dict.fromkeys(name.strip() for text in texts for name in text.split(",") if name.strip()))
+
+
+def select(
+    folders: Sequence[str | Path],
+    protocols: Sequence[str],
+    metric: str,
+    spread: str,
+    snr: float | None,
+    with_published: bool,
+) -> Selection:
+    leaderboard.check_metric(metric)
+    if spread not in captions.SPREADS:
+        raise unknown_name("spread", spread, captions.SPREADS)
+    results = read(folders)
+    boards = (
+        published.with_published(results, published.read_published())
+        if with_published
+        else make_boards(results)
+    )
+    studies = study_boards(results)
+    known = {board.setting.protocol for board in (*boards, *(study.board for study in studies))}
+    if not known:
+        raise UserError("There is no readable record of a run. `bearingbench run` makes some.")
+    for protocol in protocols:
+        if protocol not in known:
+            raise unknown_name("protocol", protocol, known)
+    boards = [board for board in boards if board.setting.protocol in (protocols or known)]
+    if protocols:
+        boards.sort(key=lambda board: protocols.index(board.setting.protocol))
+    studies = [study for study in studies if study.board.setting.protocol in (protocols or known)]
+    snrs = sorted({each for board in boards for each in board.snrs}, reverse=True)
+    if snr is not None and snr not in snrs:
+        raise UserError(
+            f"No run was scored at {wording.snr_name(snr)}. Choose from {wording.snr_list(snrs)}."
+        )
+    return Selection(results, boards, studies, metric, spread, snr)
+
+
+def _ranks(chosen: Selection) -> list[Table]:
+    from bearingbench.reports.ranks import rankings, ranks_table  # scipy.stats takes a second to load
+
+    return [ranks_table(ranks) for ranks in rankings(chosen.boards, chosen.metric)]
+
+
+KINDS: dict[str, Callable[[Selection], list[Table]]] = {
+    "leaderboard": lambda s: [leaderboard.leaderboard(board, s.metric, s.spread) for board in s.boards],
+    "snr": lambda s: [leaderboard.leaderboard(board, s.metric, s.spread, costs=False) for board in s.boards],
+    "metrics": lambda s: [leaderboard.metrics_table(b, s.snr_for(b), s.metric, s.spread) for b in s.boards],
+    "cost": lambda s: [leaderboard.cost_table(board, s.metric, s.spread) for board in s.boards],
+    "datasets": lambda s: [across.datasets_table(f, s.metric, s.spread) for f in across.families(s.boards)],
+    "overview": lambda s: [
+        across.overview_table(f, s.snr_for(*f.boards), s.metric, s.spread) for f in across.families(s.boards)
+    ],
+    "ranks": _ranks,
+    "studies": lambda s: [table for study in s.studies for table in tables_of(study, s.metric, s.spread)],
+}
+NEEDS = {
+    "ranks": "two models complete on two datasets, with one kind of split, budget and noise",
+    "studies": "a study: see `bearingbench list studies`",
+}
+
+
+def make_tables(chosen: Selection, kinds: Sequence[str]) -> list[Table]:
+    for kind in kinds:
+        if kind not in (*KINDS, "all"):
+            raise unknown_name("kind of table", kind, (*KINDS, "all"))
+    tables = [table for kind in (KINDS if "all" in kinds else kinds) for table in KINDS[kind](chosen)]
+    if not tables:
+        needs = NEEDS.get(kinds[0], "runs scored on test data; a search's trials are under `--kind studies`")
+        raise UserError(f"These records give no {kinds[0]} table, which needs {needs}.")
+    return tables

@@ -1,0 +1,142 @@
+"""The figures of studies, and the critical-difference diagram."""
+
+from collections import defaultdict
+
+import seaborn
+from matplotlib.ticker import MaxNLocator
+
+from bearingbench.reports import drawing, wording
+from bearingbench.reports.boards import grouped
+from bearingbench.reports.drawing import COLOURS, Picture, drawable
+from bearingbench.reports.ranks import Ranks
+from bearingbench.reports.statistics import Summary, summarise
+from bearingbench.reports.study_tables import StudyBoard
+
+MOST_PANELS = 16
+
+
+def ablation_figure(study: StudyBoard, metric: str) -> Picture | None:
+    board, differences = study.board, study.differences(metric)
+    if not differences:
+        return None
+    figure, (axes,) = drawing.grid(1, 1, 0.6 + 0.32 * len(differences))
+    means = [100 * each.mean for each in differences.values()]
+    margins = [100 * (each.margin or 0) for each in differences.values()]
+    axes.axvline(0, color="0.3", linewidth=1)
+    axes.errorbar(
+        means, range(len(means)), xerr=margins, fmt="o", color=COLOURS[0], capsize=3 * (board.units > 1)
+    )
+    axes.set_yticks(range(len(means)), [drawable(label) for label in differences])
+    axes.set(
+        ylim=(len(means) - 0.5, -0.5),
+        xlabel=f"Difference in mean {wording.METRIC_NAMES[metric].lower()}, points",
+    )
+    bars = f"with its 95% interval over {board.units} {board.unit}s" if board.units > 1 else "from one seed"
+    return Picture(f"study-{board.name}", f"Each variant minus {board.rows[0].label}, {bars}.", figure)
+
+
+def sensitivity_figure(study: StudyBoard, metric: str) -> Picture | None:
+    board = study.board
+    samples = board.contenders(metric, board.shared_snrs)
+    factors: dict[str, list[tuple[object, Summary]]] = defaultdict(list)
+    for variant, row in zip(study.study.variants[1:], board.rows[1:], strict=True):
+        for name, value in variant.factors.items() if row.label in samples else ():
+            factors[name].append((value, summarise([100 * score for score in samples[row.label].values()])))
+    if not factors:
+        return None
+    figure, panels = drawing.grid(len(factors), min(len(factors), 4), 2.1, sharey=True)
+    for axes, (name, points) in zip(panels, factors.items(), strict=True):
+        if reference := samples.get(board.rows[0].label):
+            axes.axhline(
+                100 * summarise(reference.values()).mean, color=COLOURS[1], linestyle="--", linewidth=1.2
+            )
+        means, spreads = [each.mean for _, each in points], [each.sd or 0 for _, each in points]
+        axes.errorbar(
+            range(len(points)), means, spreads, fmt="o", color=COLOURS[0], capsize=3 * (board.units > 1)
+        )
+        axes.set_xticks(range(len(points)), [drawable(wording.value_text(value), 10) for value, _ in points])
+        axes.set(xlabel=drawable(name), xlim=(-0.5, len(points) - 0.5))
+    figure.supylabel(f"Mean {wording.METRIC_NAMES[metric].lower()}, %", size="medium")
+    caption = (
+        f"One factor at a time, on {'validation' if study.on_validation else 'test'} data. The dashed line is "
+        f"{board.rows[0].label}; bars are standard deviations over {wording.count(board.units, board.unit)}."
+    )
+    return Picture(f"study-{board.name}", caption, figure)
+
+
+def search_figure(study: StudyBoard) -> Picture | None:
+    """Each model's trials in the order in which they ran, and the importances where there are some."""
+    scored = [variant for variant in study.study.variants if variant.validation_score is not None]
+    models = list(grouped(scored, lambda variant: variant.model).items())[:MOST_PANELS]
+    shares = dict(sorted(study.study.importances.items(), key=lambda item: (-item[1], item[0])))
+    count = len(models) + bool(shares)
+    if not models:
+        return None
+    figure, panels = drawing.grid(count, min(count, 4), 2.2)
+    for axes, (model, trials) in zip(panels, models, strict=False):
+        for number, trial in enumerate(trials, start=1):
+            look = ("o", COLOURS[0]) if trial.state == "complete" else ("x", "0.5")
+            axes.plot(number, 100 * (trial.validation_score or 0), look[0], color=look[1], markersize=4)
+        axes.set(title=drawable(model, 20), xlabel="Trial", ylabel="Validation score, %")
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    if shares:
+        names = [drawable(name) for name in shares]
+        seaborn.barplot(
+            x=[100 * share for share in shares.values()], y=names, ax=panels[-1], color=COLOURS[0], orient="h"
+        )
+        panels[-1].set_xlabel("Importance, %")
+    return Picture(f"study-{study.board.name}", "Scored trials in order. A cross is a pruned trial.", figure)
+
+
+def study_figure(study: StudyBoard, metric: str) -> Picture | None:
+    if study.is_search:
+        return search_figure(study)
+    return (ablation_figure if study.study.kind == "ablation" else sensitivity_figure)(study, metric)
+
+
+def cliques(means: list[float], critical: float) -> list[tuple[float, float]]:
+    """The longest stretches of sorted mean ranks within which no two differ by `critical`."""
+    spans: list[tuple[float, float]] = []
+    for low in means:
+        high = max(each for each in means if each - low < critical)
+        if high > low and (not spans or high > spans[-1][1]):
+            spans.append((low, high))
+    return spans
+
+
+def critical_difference_figure(ranks: Ranks) -> Picture:
+    means, critical = ranks.means(), ranks.critical_difference()
+    models, half = len(means), -(-len(means) // 2)
+    spans = cliques(list(means.values()), critical)
+    first = 0.9 + 0.45 * len(spans)  # the depth of the first label
+    figure, (axes,) = drawing.grid(1, 1, 0.4 + 0.24 * (first + half))
+    for index, (label, value) in enumerate(means.items()):
+        left = index < half
+        edge, depth = (0.8, first + index) if left else (models + 0.2, first + models - 1 - index)
+        axes.plot([value, value, edge], [0, depth, depth], color="0.35", linewidth=0.8, clip_on=False)
+        axes.text(
+            edge, depth, f" {drawable(label)} ({value:.2f}) ", ha="right" if left else "left", va="center"
+        )
+    for index, span in enumerate(spans):
+        axes.plot(
+            span,
+            [0.5 + 0.45 * index] * 2,
+            color=COLOURS[0],
+            linewidth=3,
+            solid_capstyle="round",
+            clip_on=False,
+        )
+    axes.set(
+        xlim=(0.8, models + 0.2),
+        ylim=(first + half - 0.5, 0),
+        yticks=[],
+        xticks=range(1, models + 1, -(-models // 20)),
+    )
+    axes.set_title(f"Mean rank (critical difference {critical:.2f})")
+    axes.xaxis.tick_top()
+    axes.grid(False)
+    seaborn.despine(ax=axes, top=False, left=True, bottom=True)
+    caption = (
+        f"A bar joins models whose mean ranks differ by less than the critical difference. {ranks.verdict()}"
+    )
+    return Picture(f"ranks-{ranks.family.name}", caption, figure)

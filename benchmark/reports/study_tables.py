@@ -1,0 +1,238 @@
+"""The tables of ablations, sensitivity studies and searches."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from bearingbench.records import RunRecord, StudyRecord, Variant
+from bearingbench.reports import captions, wording
+from bearingbench.reports.boards import (
+    Board,
+    Costs,
+    Row,
+    board_facts,
+    costs_by_key,
+    in_order,
+    noise_kinds,
+    snrs_of,
+)
+from bearingbench.reports.leaderboard import caption, check_metric
+from bearingbench.reports.sheet import Sheet
+from bearingbench.reports.statistics import Summary, paired_difference, tests_against
+from bearingbench.reports.table import Cell, Column, Table
+from bearingbench.store import Results
+
+SHOWN_TRIALS = 10  # of each model; CSV has them all
+
+
+@dataclass
+class StudyBoard:
+    """A study beside its runs. The board has a row for each variant, in order."""
+
+    study: StudyRecord
+    board: Board
+
+    @property
+    def is_search(self) -> bool:
+        return self.study.kind in ("search", "tuning")
+
+    @property
+    def on_validation(self) -> bool:
+        return any(run.spec.trial for row in self.board.rows for run in row.runs)
+
+    def differences(self, metric: str) -> dict[str, Summary]:
+        """By label, each variant's mean over the grid minus the reference's, repeat by repeat."""
+        samples = self.board.contenders(metric, self.board.shared_snrs)
+        reference = samples.pop(self.board.rows[0].label, None)
+        return (
+            {label: paired_difference(each, reference) for label, each in samples.items()}
+            if reference
+            else {}
+        )
+
+
+def _boards(study: StudyRecord, known: Mapping[str, RunRecord], costs: Costs) -> list[Board]:
+    """A board for each kind of test noise that all variants have met. None before the first run."""
+    groups = [in_order(known[each] for each in variant.runs if each in known) for variant in study.variants]
+    runs = [run for group in groups for run in group]
+    if not runs:
+        return []
+    met = [kinds for group in groups if (kinds := {kind for run in group for kind in noise_kinds(run)})]
+    kinds = (met and set.intersection(*met)) or {runs[0].protocol["test_noise"]["kind"]}
+    labels = wording.unique((variant.label for variant in study.variants), " #")
+    seeds = sorted({run.spec.seed for run in runs})
+    boards = []
+    for noise in sorted(kinds):
+        rows = [
+            Row(
+                label,
+                group,
+                noise,
+                max(len(variant.runs), 1),
+                costs.get(group[0].cost_key, []) if group else [],
+            )
+            for label, variant, group in zip(labels, study.variants, groups, strict=True)
+        ]
+        boards.append(Board(runs[0].spec.setting, runs[0].data, noise, seeds, snrs_of(runs, noise), rows))
+    return boards
+
+
+def study_boards(results: Results) -> list[StudyBoard]:
+    known, costs = {run.id: run for run in results.runs}, costs_by_key(results)
+    studies = sorted(results.studies, key=lambda study: (study.name, study.id))
+    found = [StudyBoard(study, board) for study in studies for board in _boards(study, known, costs)]
+    facts = [
+        board_facts(each.board) | {"kind": each.study.kind, "seeds": str(len(each.board.seeds))}
+        for each in found
+    ]
+    titles = wording.told_apart(
+        [f"{each.study.name} on {each.board.setting.protocol}" for each in found], facts
+    )
+    for each, title, name in zip(found, titles, wording.slugs(titles), strict=True):
+        each.board.title, each.board.name = title, name
+    return sorted(found, key=lambda each: each.board.name)
+
+
+def _add_differences(sheet: Sheet, study: StudyBoard, metric: str) -> None:
+    board, differences = study.board, study.differences(metric)
+    samples = board.contenders(metric, board.shared_snrs)
+    others = {label: samples[label] for label in differences}
+    p_values = tests_against(samples[board.rows[0].label], others) if others else {}
+    means, intervals, tests = [], [], []
+    for row, facts in zip(board.rows, sheet.facts, strict=True):
+        difference, p_value = differences.get(row.label), p_values.get(row.label)
+        fields = difference.fields() if difference else {}
+        facts |= {f"difference_{name}": fields.get(name) for name in ("mean", "ci95_low", "ci95_high")}
+        facts["difference_p_holm"] = p_value
+        absent = Cell("") if row is board.rows[0] else Cell()
+        low, high = fields.get("ci95_low"), fields.get("ci95_high")
+        means.append(Cell(f"{100 * difference.mean:+z.1f}") if difference else absent)
+        intervals.append(
+            absent if low is None or high is None else Cell(f"[{100 * low:+z.1f}, {100 * high:+z.1f}]")
+        )
+        tests.append(absent if p_value is None else Cell(f"{p_value:.3f}" if p_value >= 0.001 else "<0.001"))
+    sheet.add(Column("Points", "Difference"), means)
+    sheet.add(Column("95% interval", "Difference"), intervals)
+    if p_values:
+        sheet.add(Column("p", "Difference"), tests)
+
+
+def variants_table(study: StudyBoard, metric: str, spread: str) -> Table:
+    """Each variant's scores, and its paired difference from the reference."""
+    board = study.board
+    sheet = Sheet(board, board.rows, spread, heading="Variant")
+    if not all(row.complete for row in board.rows):
+        sheet.add(Column("Runs"), [Cell(f"{row.done} of {row.planned}") for row in board.rows])
+    if study.study.kind == "ablation":
+        sheet.add_grid(metric, board.snrs, board.shared_snrs)
+    else:
+        sheet.add_scores(Column(f"{wording.METRIC_NAMES[metric]}, %"), metric, board.shared_snrs, "mean")
+    _add_differences(sheet, study, metric)
+    if any(row.costs for row in board.rows):
+        sheet.add_costs("params", "flops")
+    sheet.notes.append(
+        f"The difference is from {board.rows[0].label}, in the mean over {wording.snr_list(board.shared_snrs)}, "
+        f"paired by {board.unit}; its interval covers the variation between {board.unit}s."
+    )
+    reference = wording.setting_facts(board.setting)
+    for row in board.rows:
+        own = wording.setting_facts(row.runs[0].spec.setting) if row.runs else reference
+        if changed := wording.varying([reference, own]):
+            sheet.notes.append(
+                f"For {row.label}: {', '.join(f'{name} {own.get(name)}' for name in changed)}."
+            )
+    kind = "Ablation" if study.study.kind == "ablation" else "Sensitivity"
+    scored = "Scores are on validation data. " * study.on_validation
+    text = f"{_about(study)}{scored}{caption(board, spread)}"
+    return sheet.table(f"study-{board.name}", f"{kind} {board.title}", text)
+
+
+def _about(study: StudyBoard) -> str:
+    description = study.study.description.strip().rstrip(".")
+    models = ", ".join(dict.fromkeys(variant.model for variant in study.study.variants))
+    return f"{description}. " * bool(description) + f"Model: {models}. "
+
+
+def _trial_line(variant: Variant, factors: list[str], best: bool) -> list[Cell]:
+    score = variant.validation_score
+    return [
+        Cell(variant.label),
+        *(
+            Cell(wording.value_text(variant.factors[name]) if name in variant.factors else "")
+            for name in factors
+        ),
+        Cell() if score is None else Cell(f"{100 * score:.1f}", best=best),
+        Cell(variant.state),
+    ]
+
+
+def trials_table(study: StudyBoard, model: str) -> Table:
+    """One model's best trials. Pruned ones, which trained for less, come after the complete ones."""
+    board = study.board
+    pairs = [pair for pair in zip(study.study.variants, board.rows, strict=True) if pair[0].model == model]
+    trials = sorted(
+        (variant for variant, _ in pairs),
+        key=lambda variant: (variant.state != "complete", -(variant.validation_score or 0)),
+    )
+    factors = sorted({name for variant in trials for name in variant.factors})
+    top = trials[0].validation_score if trials[0].state == "complete" else None
+    states = [variant.state for variant in trials]
+    tally = ", ".join(f"{states.count(state)} {state}" for state in sorted(set(states)))
+    marks = captions.marks(pairs[0][1])
+    return Table(
+        f"study-{board.name}-{wording.slug(model)}",
+        f"Trials of {model} in {board.title}",
+        f"Scores are on validation data; no trial saw test data. {captions.conditions(board)}",
+        [
+            Column("Trial", numeric=False),
+            *(Column(name, "Options") for name in factors),
+            Column("Validation, %"),
+            Column("State", numeric=False),
+        ],
+        [
+            _trial_line(each, factors, each.state == "complete" and each.validation_score == top)
+            for each in trials[:SHOWN_TRIALS]
+        ],
+        notes=[
+            f"The best {min(len(trials), SHOWN_TRIALS)} of {wording.count(len(trials), 'trial')} ({tally}). "
+            "An empty option is the model's default.",
+            *([marks["r"]] if "r" in marks else []),
+        ],
+        data=[
+            {"protocol": board.setting.protocol, "label": each.label, "model": model, "state": each.state}
+            | {"validation_score": each.validation_score}
+            | {f"option_{name}": value for name, value in each.factors.items()}
+            for each in trials
+        ],
+        citations=captions.citations(board),
+    )
+
+
+def importances_table(study: StudyBoard) -> Table:
+    board = study.board
+    shares = sorted(study.study.importances.items(), key=lambda item: (-item[1], item[0]))
+    return Table(
+        f"study-{board.name}-importances",
+        f"Importances in {board.title}",
+        f"{_about(study)}Each option's share in the variation of the validation score, as Optuna estimates it "
+        f"from {wording.count(len(study.study.variants), 'trial')}. {captions.conditions(board)}",
+        [Column("Option", numeric=False), Column("Importance, %")],
+        [[Cell(name), Cell(f"{100 * share:.1f}")] for name, share in shares],
+        data=[
+            {"protocol": board.setting.protocol, "label": name, "importance": share} for name, share in shares
+        ],
+        citations=captions.citations(board),
+    )
+
+
+def tables_of(study: StudyBoard, metric: str, spread: str) -> list[Table]:
+    if not study.is_search:
+        return [variants_table(study, metric, spread)]
+    models = dict.fromkeys(variant.model for variant in study.study.variants)
+    importances = [importances_table(study)] if study.study.importances else []
+    return [*(trials_table(study, model) for model in models), *importances]
+
+
+def study_tables(results: Results, metric: str = "accuracy", spread: str = "sd") -> list[Table]:
+    """The tables of every study that has a run."""
+    check_metric(metric)
+    return [table for study in study_boards(results) for table in tables_of(study, metric, spread)]
