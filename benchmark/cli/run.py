@@ -51,7 +51,8 @@ def run(
     from bearingbench.running.api import results_of
     from bearingbench.running.request import plan_leaderboard
 
-    runner, changes, options = read_settings(**settings | {"track": settings["track"] and not dry_run})
+    settings["track"] &= not dry_run
+    runner, changes, options = read_settings(**settings)
     with runner:
         runs = plan_leaderboard(runner, protocols or ["demo"], changes, models, options)
         if dry_run:

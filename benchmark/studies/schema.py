@@ -14,14 +14,14 @@ class Study(Section):
     description: str = ""
     protocol: str = "demo"
     seeds: int | None = Field(None, ge=1)  # none: the protocol's
-    options: dict[str, Any] = Field({})  # of the reference, and of every variant that does not change them
+    options: dict[str, Any] = Field(default={})  # of the reference, and of every variant that does not change them
 
 
 class Change(Section):
     """One variant of an ablation."""
 
     label: str = Field(min_length=1)
-    options: dict[str, Any] = Field({})
+    options: dict[str, Any] = Field(default={})
     train_noise: Literal["clean", "matched", "mixed"] | None = None
 
     @property
