@@ -77,7 +77,7 @@ def sensitivity(
 @training_command
 def tune(
     protocol: Annotated[
-        str, typer.Argument(metavar="[PROTOCOL]", help="A name, TOML file or manifest.")
+        str, typer.Argument(metavar="PROTOCOL", help="A name, TOML file or manifest.")
     ] = "demo",
     models: Models = None,
     trials: Annotated[int, typer.Option(metavar="N", help="For each model and fold.")] = DEFAULT_TRIALS,

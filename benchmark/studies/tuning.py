@@ -108,7 +108,7 @@ def run_tuning(
     studies: list[StudyRecord] = []
     for start in range(0, trials if searches else 0, ROUND):
         upto = min(start + ROUND, trials)
-        runner.console.print(f"Trials {start + 1} to {upto} of {trials}.")
+        runner.console.print(f"Searching up to trial {upto} of {trials}.")
         _run_round(runner, searches, upto)
         studies = [search.save("tuning", "A search with pruning") for search in searches]
 
