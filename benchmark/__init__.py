@@ -23,6 +23,14 @@ _HOMES = {
     "register_model": "zoo.plugins",
     "run": "running.api",
     "selective_scan": "proposed.scan",
+    "tables": "reports.api",
+    "report": "reports.api",
+    "claims": "reports.api",
+    "ablate": "studies.api",
+    "sensitivity": "studies.api",
+    "tune": "studies.api",
+    "export": "deploy.api",
+    "diagnose": "deploy.api",
 }
 __all__ = list(_HOMES)
 

@@ -4,11 +4,13 @@ import json
 import logging
 import math
 import os
+import sqlite3
 import tempfile
 import time
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -159,13 +161,19 @@ class Tracker:
 
         for name in ("mlflow", "alembic"):
             logging.getLogger(name).setLevel(logging.WARNING)
-        if not self._server and not self.database.exists():
+        if self._server:
+            return MlflowClient(self._server)
+        if not self.database.exists():
             # Made aside, because MLflow cannot open a database whose creation was interrupted.
             self._ledger.unlink(missing_ok=True)
             with tempfile.TemporaryDirectory() as folder:
                 MlflowClient(sqlite_uri(Path(folder, "new.db"))).search_experiments()
                 write_atomically(self.database, Path(folder, "new.db").read_bytes())
-        return MlflowClient(self._server or sqlite_uri(self.database))
+        with closing(
+            sqlite3.connect(self.database)
+        ) as probe:  # fails at once, where MLflow retries for minutes
+            probe.execute("PRAGMA schema_version")
+        return MlflowClient(sqlite_uri(self.database))
 
     @cached_property
     def _experiment(self) -> str:

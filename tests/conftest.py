@@ -1,10 +1,15 @@
 """Fixtures for the whole suite."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from small_runs import TINY_MODELS, write_manifest
+
+from bearingbench.zoo import registry
+from bearingbench.zoo.plugins import load_plugins
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -27,3 +32,34 @@ def real_data():
     if not REAL_DATA:
         pytest.skip("set BEARINGBENCH_DATA to test on real recordings")
     return Path(REAL_DATA).resolve()
+
+
+@pytest.fixture(autouse=True)
+def private_zoo(monkeypatch, tmp_path_factory):
+    """Forget the models that a test registers, and the modules and paths that they brought."""
+    monkeypatch.setattr(registry, "_entries", dict(registry._entries))
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    scratch = str(tmp_path_factory.getbasetemp())
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(scratch):
+            del sys.modules[name]
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    return write_manifest(tmp_path / "data")
+
+
+@pytest.fixture
+def tiny_plugin(tmp_path):
+    """A loaded plug-in file with `tiny` and its faulty relatives."""
+    path = tmp_path / "tiny_models.py"
+    path.write_text(TINY_MODELS)
+    load_plugins([path])
+    return path
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "my runs"

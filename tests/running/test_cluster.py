@@ -1,0 +1,41 @@
+"""A real Ray cluster of two nodes on loopback."""
+
+import threading
+import time
+
+import pytest
+from small_runs import run_inline, weight_hashes
+
+
+@pytest.fixture
+def cluster(monkeypatch, tmp_path):
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # every part binds to 127.0.0.1
+    # Without this file a head node asks cloud metadata addresses where it runs, even with statistics off.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("max_workers: 1")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Cluster = pytest.importorskip("ray.cluster_utils").Cluster  # only now: Ray reads these at import
+
+    node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 * 2**20}
+    cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
+    yield cluster, cluster.add_node(**node)
+    cluster.shutdown()
+
+
+def test_a_cluster_that_loses_a_node_gives_the_local_results(cluster, manifest, tiny_plugin, out, tmp_path):
+    cluster, second_node = cluster
+    run_inline(manifest, tmp_path / "local", "tiny-slow", seeds=6)
+
+    def kill_second_node():
+        deadline = time.monotonic() + 120
+        while len(list(out.glob("records/*.json"))) < 2 and time.monotonic() < deadline:
+            time.sleep(0.02)
+        time.sleep(0.1)
+        cluster.remove_node(second_node, allow_graceful=False)
+
+    killer = threading.Thread(target=kill_second_node)
+    killer.start()
+    frame = run_inline(manifest, out, "tiny-slow", seeds=6, workers=None, ray=cluster.address)
+    killer.join()
+    assert set(frame.status) == {"finished"}
+    assert weight_hashes(out) == weight_hashes(tmp_path / "local")
