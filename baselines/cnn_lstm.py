@@ -1,24 +1,44 @@
 """The CNN-LSTM of Kim and Cho 2019, as a classifier."""
 
+import torch
 from torch import Tensor, nn
 
 from bearingbench.baselines.blocks import RowConv, halving_pool, require_window
+
+WIDTH = 64
+
+
+def _stage(inputs: int) -> nn.Sequential:
+    conv = RowConv(inputs, WIDTH, 2)
+    nn.init.kaiming_normal_(conv.weight)
+    nn.init.zeros_(conv.get_parameter("bias"))
+    return nn.Sequential(conv, halving_pool(), nn.ReLU())  # pooling first gives the same for less work
+
+
+@torch.no_grad()
+def _long_memory_lstm(steps: int) -> nn.LSTM:
+    """An LSTM whose cells start out remembering for anything from 2 steps to all of them.
+
+    With PyTorch's own initialisation it forgets within a few steps, and barely learns from its last output.
+    """
+    lstm = nn.LSTM(WIDTH, WIDTH, batch_first=True)
+    input_weights, state_weights, bias, second_bias = lstm.parameters()
+    nn.init.xavier_uniform_(input_weights)
+    nn.init.orthogonal_(state_weights)
+    second_bias.zero_()
+    input_gate, forget_gate, *_ = bias.zero_().chunk(4)
+    forget_gate.uniform_(1, steps - 1).log_()
+    input_gate.copy_(-forget_gate)
+    return lstm
 
 
 class CNNLSTM(nn.Module):
     def __init__(self, num_classes: int, window: int = 1024, in_channels: int = 1) -> None:
         super().__init__()
-        require_window(window, 8)
-        self.features = nn.Sequential(
-            RowConv(in_channels, 64, 2),
-            halving_pool(),
-            nn.ReLU(),
-            RowConv(64, 64, 2),
-            halving_pool(),
-            nn.ReLU(),
-        )
-        self.lstm = nn.LSTM(64, 64, batch_first=True)
-        self.head = nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Linear(32, num_classes))
+        require_window(window, 16)
+        self.features = nn.Sequential(_stage(in_channels), _stage(WIDTH))
+        self.lstm = _long_memory_lstm(steps=(window - 3) // 4)
+        self.head = nn.Sequential(nn.Linear(WIDTH, 32), nn.ReLU(), nn.Linear(32, num_classes))
 
     def forward(self, windows: Tensor) -> Tensor:
         states, _ = self.lstm(self.features(windows.unsqueeze(2)).squeeze(2).transpose(1, 2))

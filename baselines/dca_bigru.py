@@ -56,7 +56,7 @@ class DCABiGRU(nn.Module):
             _unit(30, 30, 6, 2),
             halving_pool(),
         )
-        self.positions = (window - 26) // 8  # what the deep path leaves; the wide path can leave one more
+        self.positions = (window - 32) // 8  # what the wide path leaves; the deep one can leave one more
         self.attention = Attention(30)
         # As in the authors' code, the GRU steps over the 30 channels, and the positions are its features.
         self.gru = nn.GRU(self.positions, 64, batch_first=True, bidirectional=True)
@@ -64,6 +64,6 @@ class DCABiGRU(nn.Module):
 
     def forward(self, windows: Tensor) -> Tensor:
         rows = windows.unsqueeze(2)
-        fused = self.wide(rows)[..., : self.positions] * self.deep(rows)[..., : self.positions]
-        states, _ = self.gru(self.attention(fused).squeeze(2))
+        both = self.wide(rows) * self.deep(rows)[..., : self.positions]
+        states, _ = self.gru(self.attention(both).squeeze(2))
         return self.head(states.mean(-1))

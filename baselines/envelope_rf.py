@@ -6,6 +6,9 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+PASS_BAND_HZ = 500, 10_000  # where the resonances that faults excite lie
+ENVELOPE_TOP_HZ = 1000  # above the first harmonics of usual fault frequencies
+CHUNK = 256  # windows at a time, which bounds the memory
 TINY = 1e-10  # keeps ratios and logarithms finite for a silent window
 
 
@@ -27,28 +30,37 @@ def _log_energies(spectra: np.ndarray, bands: int) -> np.ndarray:
     return np.log(np.add.reduceat(np.abs(spectra) ** 2, starts, -1) + TINY)
 
 
-def _envelopes(signals: np.ndarray, sample_rate: float, low_hz: float, high_hz: float) -> np.ndarray:
+def _envelopes(signals: np.ndarray, sample_rate: float) -> np.ndarray:
     """Band-pass and Hilbert transform at once: the analytic signal has no negative frequencies."""
     window = signals.shape[-1]
+    low, high = min(PASS_BAND_HZ[0], sample_rate / 8), PASS_BAND_HZ[1]
     hz = fft.rfftfreq(window, 1 / sample_rate).clip(TINY)
-    gain = 1 / (1 + (low_hz / hz) ** 8) / (1 + (hz / high_hz) ** 8)  # order-4 Butterworth, run both ways
+    gain = 1 / (1 + (low / hz) ** 8) / (1 + (hz / high) ** 8)  # order-4 Butterworth, run both ways
     return np.abs(fft.ifft(fft.rfft(signals) * (2 * gain).astype(np.float32), window))
 
 
-def envelope_features(
-    windows: np.ndarray, sample_rate: float, in_channels: int, bands: int, envelope_bands: int
+def _features(
+    signals: np.ndarray, sample_rate: float, envelope_bands: int, spectrum_bands: int
 ) -> np.ndarray:
-    """(n, in_channels * window), channels end to end, to (n, features)."""
-    signals = np.asarray(windows, np.float32).reshape(len(windows), in_channels, -1)
     window = signals.shape[-1]
     taper = np.hanning(window).astype(np.float32)
-    envelopes = _envelopes(signals, sample_rate, min(500, sample_rate / 8), 10_000)
+    envelopes = _envelopes(signals, sample_rate)
     envelope_spectra = fft.rfft((envelopes - envelopes.mean(-1, keepdims=True)) * taper)
-    top = max(1, int(1000 * window / sample_rate))
+    top = max(1, int(ENVELOPE_TOP_HZ * window / sample_rate))
     features = [_statistics(signals), _log_energies(envelope_spectra[..., 1 : top + 1], envelope_bands)]
-    if bands:
-        features.append(_log_energies(fft.rfft(signals * taper)[..., 1:], bands))
-    return np.concatenate(features, -1).reshape(len(windows), -1)
+    if spectrum_bands:
+        features.append(_log_energies(fft.rfft(signals * taper)[..., 1:], spectrum_bands))
+    return np.concatenate(features, -1)
+
+
+def envelope_features(
+    windows: np.ndarray, sample_rate: float, in_channels: int, envelope_bands: int, spectrum_bands: int
+) -> np.ndarray:
+    """From (n, in_channels * window), channels end to end, to (n, features)."""
+    signals = np.asarray(windows, np.float32).reshape(len(windows), in_channels, -1)
+    chunks = np.split(signals, range(CHUNK, len(signals), CHUNK))
+    features = [_features(chunk, sample_rate, envelope_bands, spectrum_bands) for chunk in chunks]
+    return np.concatenate(features).reshape(len(windows), -1)
 
 
 def envelope_rf(
@@ -56,16 +68,16 @@ def envelope_rf(
     window: int = 1024,
     in_channels: int = 1,
     trees: int = 200,
-    bands: int = 64,
-    envelope_bands: int = 16,
+    envelope_bands: int = 85,
+    spectrum_bands: int = 128,
 ) -> Pipeline:
-    settings = {
-        "sample_rate": sample_rate,
-        "in_channels": in_channels,
-        "bands": bands,
-        "envelope_bands": envelope_bands,
-    }
-    forest = RandomForestClassifier(trees, max_features="sqrt")
-    return Pipeline(
-        [("features", FunctionTransformer(envelope_features, kw_args=settings)), ("forest", forest)]
-    )
+    """`spectrum_bands=0` leaves out the plain spectrum, which the source does not use."""
+    if window < 64:
+        raise ValueError(f"window must be at least 64 samples, not {window}")
+    bands = {"envelope_bands": envelope_bands, "spectrum_bands": spectrum_bands}
+    for (name, value), least in zip({"trees": trees, **bands}.items(), (1, 1, 0), strict=True):
+        if not isinstance(value, int) or value < least:
+            raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}")
+    settings = {"sample_rate": sample_rate, "in_channels": in_channels, **bands}
+    features = FunctionTransformer(envelope_features, kw_args=settings)
+    return Pipeline([("features", features), ("forest", RandomForestClassifier(trees, max_features="sqrt"))])

@@ -120,6 +120,13 @@ def _stft(inputs: Values, outputs: Values) -> int:
     return _transforms(math.prod(signals) * frames * points, points, not _is_complex(inputs[0]))
 
 
+def _filter_tap(inputs: Values, outputs: Values) -> int:
+    """A filter written out as `add(total, shifted, alpha=tap)`. Its first tap is a plain product."""
+    if len(inputs) < 3 or _constant(inputs[2]) == 1:
+        return 0
+    return _size(outputs[0]) * (2 if inputs[0].node().kind() == "aten::mul" else 1)
+
+
 def _scan(inputs: Values, _: Values) -> int:
     """For each step and channel: ΔA, decay × h, Δu × B and C × h for every state, then Δu and Du."""
     return _size(inputs[0]) * (4 * _shape(inputs[2])[1] + 2)
@@ -139,6 +146,7 @@ _ATEN: dict[str, Handler] = {
         for axes in ("", "2", "n")
     },
     "stft": _stft,
+    "add": _filter_tap,
 }
 HANDLERS = {f"aten::{name}": handler for name, handler in _ATEN.items()} | {
     "prim::PythonOp.CountedScan": _scan

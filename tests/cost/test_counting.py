@@ -11,6 +11,7 @@ from torch import nn
 
 import bearingbench as bb
 from bearingbench.cost.counting import count_macs
+from bearingbench.proposed.layers.wavelet import Wavelet
 
 
 class Call(nn.Module):
@@ -133,6 +134,13 @@ def test_fourier_transforms(transform, expected):
 )
 def test_products_and_convolutions(layer, expected):
     assert macs(layer, 1, 4, 64) == expected
+
+
+@pytest.mark.parametrize(("name", "taps"), [("db1", 2), ("db2", 4), ("db4", 8)])
+def test_wavelets_cost_a_product_for_each_tap_and_output(name, taps):
+    wavelet = Wavelet(name)
+    assert macs(lambda x: wavelet.split(x), 1, 32, 5) == 32 * 5 * taps
+    assert macs(lambda x: wavelet.merge(*wavelet.split(x), 32), 1, 32, 5) == 2 * 32 * 5 * taps
 
 
 def test_the_scan():

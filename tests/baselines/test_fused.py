@@ -1,0 +1,66 @@
+"""Fused layers against their plain forms, forward and backward."""
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bearingbench.baselines import fused
+from bearingbench.baselines.mscnn import LongConv
+from bearingbench.baselines.resnest import FusedSplitAttention
+from bearingbench.proposed.forms import plain_forms
+
+
+def assert_same_as_plain(layer, *shape):
+    x = torch.randn(shape, requires_grad=True)
+    with plain_forms():
+        expected = layer(x)
+    actual, upstream, wanted = layer(x), torch.randn_like(expected), [x, *layer.parameters()]
+    torch.testing.assert_close(
+        [actual, *torch.autograd.grad(actual, wanted, upstream)],
+        [expected, *torch.autograd.grad(expected, wanted, upstream)],
+        rtol=1e-4,
+        atol=2e-4,
+    )
+
+
+@pytest.fixture(autouse=True, scope="module")
+def seed():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (1, 2), (2, 1), (2, 2), (1, 3), (4, 1), (3, 3)])
+@given(
+    kernel=st.sampled_from([1, 3]),
+    stride=st.integers(1, 2),
+    groups=st.integers(1, 2),
+    bias=st.booleans(),
+    batch=st.sampled_from([1, 3]),
+)
+def test_convolution(size, kernel, stride, groups, bias, batch):
+    assert_same_as_plain(
+        fused.Conv2d(4, 6, kernel, stride, kernel // 2, groups=groups, bias=bias), batch, 4, *size
+    )
+
+
+@given(length=st.integers(1, 300))
+def test_long_convolution(length):
+    assert_same_as_plain(LongConv(16, 3), 2, 16, 1, length)
+
+
+@pytest.mark.parametrize("side", [1, 2, 5])
+def test_split_attention(side):
+    assert_same_as_plain(FusedSplitAttention(8, norm_layer=torch.nn.BatchNorm2d), 8, 8, side, side)
+
+
+@pytest.mark.parametrize("p", [0.1, 0.5])
+def test_dropout_drops_its_share_everywhere_and_keeps_the_mean(p):
+    x = torch.ones(201, 7, 1, 143).to(memory_format=torch.channels_last).requires_grad_()
+    torch.manual_seed(0)
+    y = fused.Dropout(p)(x)
+    assert y.unique().tolist() == pytest.approx([0, 1 / (1 - p)])
+    assert (y == 0).float().mean((0, 2, 3)).tolist() == pytest.approx([p] * 7, abs=0.012)
+    assert torch.equal(torch.autograd.grad(y.sum(), x)[0], y)
+    torch.manual_seed(0)
+    assert torch.equal(fused.Dropout(p)(x), y)
+    assert torch.equal(fused.Dropout(p).eval()(x), x)
