@@ -10,7 +10,6 @@ from typing import Any
 import numba
 import torch
 from llvmlite import ir
-from numba.extending import intrinsic
 from torch import Tensor
 
 from bearingbench.proposed import simd
@@ -29,10 +28,11 @@ class Kernel:
 
     def __init__(self, function: Callable[..., None]) -> None:
         function.__qualname__ += f"_{_SHARED_CODE}"
-        self.function, self.compiled = function, None
+        self.function = function
+        self.compiled: Any = None
 
     def __call__(self, *arguments: Any) -> None:
-        values = [
+        values: list[Any] = [
             (x if x.stride(-1) == 1 else x.contiguous()).numpy() if isinstance(x, Tensor) else x
             for x in arguments
         ]
@@ -42,11 +42,11 @@ class Kernel:
             return
         compiled(*values, parts)  # an empty share: a callback could not raise a type error
         threads = torch.get_num_threads()
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
         if torch.get_num_threads() != threads:  # numba changes it when its threads start
             torch.set_num_threads(threads)
         callback = _Callback(partial(compiled, *values))
-        _call_in_parallel(ctypes.c_void_p.from_buffer(callback).value, parts)
+        _call_in_parallel(ctypes.c_int64.from_buffer(callback).value, parts)
 
     def _compile(self, values: list[Any]) -> Any:
         kinds = [numba.typeof(value) for value in (*values, 0)]
@@ -69,7 +69,7 @@ def floats(*shape: int) -> Tensor:
     return torch.empty(shape, dtype=torch.float32, device="cpu")
 
 
-@intrinsic
+@simd.intrinsic
 def _call(_: Any, address: Any, part: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [ir.IntType(64)])

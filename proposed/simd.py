@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import njit, types
+from numba import extending, njit, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 # A tile of ROWS vectors fills half the registers, with AVX-512, AVX2 and NEON alike.
@@ -21,8 +21,10 @@ LANES, ROWS = (32, 8) if "+avx512f" in _FEATURES else (16, 4)
 HAS_BFLOAT16 = "+avx512bf16" in _FEATURES
 
 Vector = Any  # exists only in compiled code
-OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}  # no allocation, no ref counts
-helper = njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)
+intrinsic: Any = extending.intrinsic  # its type stub does not know that callers omit the first argument
+# Kernels allocate nothing, so they go without numba's reference counts ("_nrt").
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+helper = njit(**(OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}))
 
 _I32 = ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_I32, LANES)
