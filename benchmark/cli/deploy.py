@@ -39,7 +39,9 @@ def diagnose(
     ] = None,
     channels: Annotated[
         list[str] | None,
-        typer.Option("--channel", metavar="NAME", help="What to read; once for each channel of the model."),
+        typer.Option(
+            "--channel", metavar="A,B", help="Which of a file's channels to read, in training order."
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")] = False,
     plot: Annotated[

@@ -1,6 +1,7 @@
 """Let every window of a recording vote for a class, a batch at a time."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -150,11 +151,14 @@ def diagnose_recording(
     with_envelope: bool,
 ) -> Diagnosis:
     card = classifier.card
+    if card.channels > 1:  # several may be named at once, as in a manifest
+        names = [channels] if isinstance(channels, str) else channels
+        channels = re.split(r"[+,;|]", names[0]) if len(names) == 1 else names
     signal = varying(open_signal(file, channels))
     if len(signal.channels) != card.channels:
         raise UserError(
             f"{file} gives {count(len(signal.channels), 'channel')} ({', '.join(signal.channels)}), but the "
-            f"model takes {card.channels}. Give --channel once for each, in the order of training."
+            f"model takes {card.channels}. Name that many with --channel, in the order of training."
         )
     rate = _rate_of(signal, sample_rate, card)
     span = card.window * rate / card.sample_rate  # raw samples in a window

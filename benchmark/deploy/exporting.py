@@ -26,7 +26,7 @@ class Export:
     path: Path
     card: ModelCard
     size_bytes: int
-    difference: float  # between the logits of ONNX Runtime and PyTorch; see `difference`
+    difference: float  # between the logits of ONNX Runtime and PyTorch; see `check`
     latency_ms: float  # the median for one window on one thread
     latency_p95_ms: float
 
@@ -40,9 +40,9 @@ class Export:
         )
 
 
-def fresh_windows(card: ModelCard, seed: int = 0) -> np.ndarray:
+def _fresh_windows(card: ModelCard) -> np.ndarray:
     """A tone, impacts and noise at each of `SCALES`. One window is flat."""
-    generator = np.random.default_rng(seed)
+    generator = np.random.default_rng(0)
     shape = len(SCALES), card.channels, card.window
     tones = np.sin(generator.uniform(0, np.pi, (*shape[:2], 1)) * np.arange(card.window))
     noise = generator.standard_normal(shape) * np.where(generator.random(shape) < 0.02, 5, 0.5)
@@ -50,19 +50,14 @@ def fresh_windows(card: ModelCard, seed: int = 0) -> np.ndarray:
     return (amplitudes * (tones + noise) + offsets).astype(np.float32)
 
 
-def difference(logits: np.ndarray, expected: np.ndarray) -> float:
-    """The largest gap. Rounding grows with the logits, so above one it is relative to a window's largest."""
-    return float(np.max(np.abs(logits - expected) / np.abs(expected).max(axis=1, keepdims=True).clip(min=1)))
-
-
-def _check(exported: Classifier, original: Classifier) -> float:
-    windows = fresh_windows(original.card)
+def check(exported: Classifier, original: Classifier) -> float:
+    """The largest gap in logits on fresh windows. Rounding grows with them, so above one it is relative."""
+    windows = _fresh_windows(original.card)
     expected = original.logits(windows)
-    gap = difference(np.concatenate([exported.logits(windows[batch]) for batch in BATCHES]), expected)
+    logits = np.concatenate([exported.logits(windows[batch]) for batch in BATCHES])
+    gap = float(np.max(np.abs(logits - expected) / np.abs(expected).max(axis=1, keepdims=True).clip(min=1)))
     if not gap <= TOLERANCE:
-        raise ArithmeticError(
-            f"its logits differ from PyTorch's by {gap:.1e}, and the limit is {TOLERANCE:.0e}"
-        )
+        raise ArithmeticError(f"its logits differ from PyTorch's by {gap:.1e}, over {TOLERANCE:.0e}")
     return gap
 
 
@@ -78,7 +73,7 @@ def export_network(run: RunRecord, network: nn.Module, path: Path) -> Export:
     try:
         content = to_onnx(network, original.card)
         exported = onnx_classifier(content, path, threads=1)
-        gap = _check(exported, original)
+        gap = check(exported, original)
     except Exception as error:  # a plug-in can fail in any way
         raise UserError(
             f"{run.spec.model} does not export to ONNX: {_first_cause(error)}. Nothing was written.\n"
@@ -86,7 +81,7 @@ def export_network(run: RunRecord, network: nn.Module, path: Path) -> Export:
             "and does not branch on its input's values or batch size. "
             f"`bearingbench diagnose {run.id} RECORDING` works without an export."
         ) from error
-    window = fresh_windows(exported.card)[:1]
+    window = _fresh_windows(exported.card)[:1]
     latency = _latency_ms(lambda: exported.logits(window))
     write_atomically(path, content)
     return Export(path, exported.card, len(content), gap, *latency)

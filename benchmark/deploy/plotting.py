@@ -4,17 +4,16 @@ import io
 from collections.abc import Sequence
 from pathlib import Path
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from bearingbench.deploy.diagnosis import FLAT, Diagnosis
+from bearingbench.reports.drawing import DPI, drawable, style
 from bearingbench.store import write_atomically
 
 COLUMNS = 240  # of a timeline; in a longer recording each pools several windows
-STYLE = {"text.parse_math": False, "font.size": 9, "axes.titlelocation": "left", "axes.titlesize": 10}
 
 
 def _draw_timeline(axes: Axes, diagnosis: Diagnosis) -> None:
@@ -23,9 +22,11 @@ def _draw_timeline(axes: Axes, diagnosis: Diagnosis) -> None:
     shares = [[np.mean(pool == row) for pool in pools] for row in rows]
     edges = np.cumsum([0, *map(len, pools)]) * diagnosis.seconds / len(diagnosis.timeline)
     mesh = axes.pcolormesh(edges, np.arange(len(rows) + 1) - 0.5, shares, cmap="Blues", vmin=0, vmax=1)
-    axes.set_yticks(range(len(rows)), list(rows.values()))
+    axes.set_yticks(range(len(rows)), [drawable(name) for name in rows.values()])
     axes.invert_yaxis()
-    axes.set(xlabel="Time (s)", title=f"{diagnosis.file}\n{diagnosis.summary}")
+    axes.grid(False)
+    name = Path(*diagnosis.file.parts[-2:])
+    axes.set(xlabel="Time (s)", title=drawable(f"{name}: {diagnosis.summary}", 80))
     axes.figure.colorbar(mesh, label="Share of windows", format=PercentFormatter(1), pad=0.02)
 
 
@@ -34,7 +35,7 @@ def _draw_envelope(axes: Axes, diagnosis: Diagnosis) -> None:
     assert envelope is not None
     lines = axes.plot(envelope.hz, envelope.amplitudes.T, linewidth=0.8)
     if len(lines) > 1:
-        axes.legend(lines, diagnosis.channels, title="Channel", loc="upper right")
+        axes.legend(lines, map(drawable, diagnosis.channels), title="Channel", loc="upper right")
     axes.set(
         title="Envelope spectrum of {:g} to {:g} Hz".format(*envelope.band_hz),
         xlabel="Frequency (Hz)",
@@ -42,21 +43,20 @@ def _draw_envelope(axes: Axes, diagnosis: Diagnosis) -> None:
         xlim=(0, envelope.hz[-1]),
         ylim=(0, None),
     )
-    axes.grid(alpha=0.3)
 
 
 def save_plot(diagnoses: Sequence[Diagnosis], path: Path) -> None:
     card = diagnoses[0].card
     height = max(2.6, 1 + 0.17 * len(card.classes))  # inches a recording
     content = io.BytesIO()
-    with matplotlib.rc_context(STYLE):
-        figure = Figure((12, 0.4 + height * len(diagnoses)), dpi=120, layout="constrained")
+    with style():
+        figure = Figure((12, 0.4 + height * len(diagnoses)))
         source = " (simulated data)" if card.simulated else ""
-        figure.suptitle(f"{card.model}, trained on {card.protocol}{source}")
+        figure.suptitle(drawable(f"{card.model}, trained on {card.protocol}{source}", 120))
         for (left, right), each in zip(
             figure.subplots(len(diagnoses), 2, squeeze=False), diagnoses, strict=True
         ):
             _draw_timeline(left, each)
             _draw_envelope(right, each)
-        figure.savefig(content, format=path.suffix[1:].lower())
+        figure.savefig(content, format=path.suffix[1:].lower(), dpi=DPI)
     write_atomically(path, content.getvalue())

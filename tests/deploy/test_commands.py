@@ -28,7 +28,15 @@ def folder(tmp_path_factory):
     """Holds runs/, model.onnx, and a 48 kHz WAV of each fault at a speed that training did not have."""
     folder = tmp_path_factory.mktemp("deploy")
     frame = bb.run(
-        "demo", ["specnet"], budget=4000, snr="clean", workers=0, track=False, quiet=True, out=folder / "runs"
+        "demo",
+        ["specnet"],
+        budget=4000,
+        seeds=1,
+        snr="clean",
+        workers=0,
+        track=False,
+        quiet=True,
+        out=folder / "runs",
     )
     arguments = ["export", frame.run[0], "--out", folder / "model.onnx", "--runs", folder / "runs"]
     done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
@@ -89,11 +97,12 @@ def test_a_plot_that_cannot_be_written_does_not_lose_the_results(folder):
     assert caught.value.report.recordings[0].label == "inner"
 
 
+@pytest.mark.filterwarnings("error:Glyph")
 def test_a_name_in_a_plot_stays_text(folder, tmp_path):
-    file = tmp_path / "pump $^{ at 5$.wav"
+    file = tmp_path / "$^{轴承$.wav"
     file.write_bytes((folder / "ball.wav").read_bytes())
     api.diagnose(folder / "model.onnx", file, plot=tmp_path / "plot.svg")
-    assert file.name in (tmp_path / "plot.svg").read_text()
+    assert "$^{" in (tmp_path / "plot.svg").read_text()
 
 
 @pytest.mark.parametrize(

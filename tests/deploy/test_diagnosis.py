@@ -68,7 +68,7 @@ def test_channels_reach_the_model_in_the_order_given(diagnose):
     model = replace(MODEL, card=CARD.model_copy(update={"channels": 2}))
     samples = np.stack([tone("low", 40), tone("high", 40), np.zeros(40 * WINDOW)], axis=1)
     assert diagnose(samples, model=model, channels=["1", "2"]).votes["low"] == 40
-    assert diagnose(samples, model=model, channels=["2", "1"]).votes["high"] == 40
+    assert diagnose(samples, model=model, channels=["2,1"]).votes["high"] == 40
     for channels, message in (
         ([], "--channel"),
         (["1"], "gives 1 channel .* takes 2"),

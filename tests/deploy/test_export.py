@@ -10,8 +10,9 @@ import torch
 from made_networks import stored_network
 
 from bearingbench.deploy import api
+from bearingbench.deploy.card import card_of
 from bearingbench.deploy.finding import find_weights
-from bearingbench.deploy.runtime import onnx_classifier
+from bearingbench.deploy.runtime import Classifier, onnx_classifier
 from bearingbench.protocols.errors import UserError
 from bearingbench.protocols.noise import standardise
 from bearingbench.store import Store
@@ -148,6 +149,23 @@ def test_a_failed_export_leaves_the_folder_as_it_was(plugin_run, tmp_path, resul
         api.export(run.id, out, runs=tmp_path, plugins=[file])
     assert list(out.parent.iterdir()) == [out] and out.read_text() == "an earlier export"
     assert capfd.readouterr() == ("", "")
+
+
+def test_the_check_finds_a_fault_at_one_scale_or_batch_size():
+    from bearingbench.deploy.exporting import check
+
+    card = card_of(made_records.run())
+    original = Classifier(card, lambda x: np.zeros((len(x), 4)))
+    assert check(original, original) == 0
+    for at_fault in (
+        lambda x: np.abs(x.mean(-1)) > 50 * x.std(-1) + 1,
+        lambda x: x.std(-1) > 1000,
+        lambda x: np.abs(x).max(-1) < 0.01,
+        lambda x: np.ptp(x, -1) == 0,
+        lambda x: len(x) == 1,
+    ):
+        with pytest.raises(ArithmeticError):
+            check(Classifier(card, lambda x, wrong=at_fault: original.logits(x) + wrong(x)), original)
 
 
 def test_a_run_is_found_by_id_prefix_or_file(tmp_path):
