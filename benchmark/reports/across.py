@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from bearingbench.reports import captions, wording
 from bearingbench.reports.boards import Board, Row, grouped
@@ -27,18 +28,12 @@ class Family:
         return {key for board in self.boards for key in captions.citations(board)}
 
     def rows(self) -> dict[str, dict[str, Row]]:
-        """By label, then by the board's name. A model's tuned rows go together, whatever their options."""
+        """By label, then by the board's name."""
         rows: dict[str, dict[str, Row]] = {}
         for board in self.boards:
-            for label, alike in grouped(board.rows, _shared_label).items():
-                for row in alike:
-                    rows.setdefault(label if len(alike) == 1 else row.label, {})[board.name] = row
+            for row in board.rows:
+                rows.setdefault(row.label, {})[board.name] = row
         return rows
-
-
-def _shared_label(row: Row) -> str:
-    spec = row.runs[0].spec
-    return f"{spec.model} (tuned)" if spec.tuned_trials else row.label
 
 
 def families(boards: Sequence[Board], more: Callable[[Board], dict[str, str]] = lambda _: {}) -> list[Family]:
@@ -94,13 +89,11 @@ def datasets_table(family: Family, metric: str, spread: str) -> Table:
         f"datasets-{family.name}",
         f"{wording.METRIC_NAMES[metric]} on {family.title}",
         "",
-        [Column("Protocol", numeric=False), *sheets[0].columns],
-        [
-            [Cell(name), *line]
-            for name, sheet in zip(headings(family), sheets, strict=True)
-            for line in sheet.cells
-        ],
-        keys=2,
+        sheets[0].columns,
+        [line for sheet in sheets for line in sheet.cells],
+        blocks=dict(
+            zip(accumulate((len(s.rows) for s in sheets), initial=0), headings(family), strict=False)
+        ),
     )
     return _joined(family, sheets, table, spread)
 

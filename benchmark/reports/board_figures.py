@@ -73,7 +73,8 @@ def snr_figure(board: Board, metric: str, looks: Looks) -> Picture:
     axes.set_xticks(list(places.values()), [wording.snr_name(snr).removesuffix(" dB") for snr in places])
     axes.set(xlabel="SNR, dB", ylabel=f"{wording.METRIC_NAMES[metric]}, %")
     _legend(figure, handles, rows)
-    caption = f"{wording.METRIC_NAMES[metric]} against SNR, best first in the legend. {captions.repeats(board, 'sd')}"
+    caption = f"{wording.METRIC_NAMES[metric]} against SNR, best first in the legend. "
+    caption += captions.repeats(board, "sd")
     return Picture(f"snr-{board.name}", caption + left_out, figure)
 
 
@@ -145,7 +146,7 @@ def curves_figure(board: Board, metric: str) -> Picture | None:
         axes.yaxis.set_major_locator(MaxNLocator(4))
     figure.supxlabel("Training windows", size="medium")
     figure.supylabel(axis, size="medium")
-    caption = f"Learning curves, a line for each run (at most {MOST_CURVES}). A dot marks the weights that were kept."
+    caption = f"Learning curves of up to {MOST_CURVES} runs a model. A dot marks the weights that were kept."
     return Picture(f"curves-{board.name}", caption, figure)
 
 
@@ -160,7 +161,12 @@ def confusion_figure(board: Board, row: Row) -> Picture:
         counts = np.sum([each.confusion for each in row.scores[snr].values()], axis=0)
         shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
         axes.imshow(
-            shares, cmap=seaborn.color_palette("Blues", as_cmap=True), vmin=0, vmax=100, interpolation="none"
+            shares,
+            cmap=seaborn.color_palette("Blues", as_cmap=True),
+            vmin=0,
+            vmax=100,
+            aspect="auto",
+            interpolation="none",
         )
         for true, said in np.argwhere(shares >= 0.5) if len(names) <= MOST_ANNOTATED else ():
             colour = "white" if shares[true, said] > 55 else "black"

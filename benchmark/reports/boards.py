@@ -162,23 +162,29 @@ def shown_runs(results: Results) -> list[RunRecord]:
     return [run for run in results.runs if not run.spec.trial and (run.evaluations or run.status == "failed")]
 
 
-def row_key(spec: RunSpec) -> str:
-    return digest(
-        spec.model, spec.model_version, spec.options, spec.learning_rate, spec.precision, spec.tuned_trials
-    )
+def _configurations(runs: list[RunRecord]) -> list[list[RunRecord]]:
+    """The runs of each row. Every fold is tuned by itself, so a tuned row's options may vary by fold."""
+
+    def network(run: RunRecord) -> str:
+        return digest(run.spec.model, run.spec.model_version, run.spec.precision, run.spec.tuned_trials)
+
+    groups = []
+    for _, alike in sorted(grouped(runs, network).items()):
+        by_options = grouped(alike, lambda run: digest(run.spec.options, run.spec.learning_rate))
+        folds = [fold for group in by_options.values() for fold in {run.spec.fold for run in group}]
+        one_tuning = alike[0].spec.tuned_trials and len(folds) == len(set(folds))
+        groups += [alike] if one_tuning else [group for _, group in sorted(by_options.items())]
+    return groups
 
 
 def _labels(specs: Sequence[RunSpec]) -> list[str]:
     """The model's name, its options, and whatever else tells two rows apart."""
-    details = [wording.options_text(spec.options) + ["tuned"] * bool(spec.tuned_trials) for spec in specs]
+    details = [["tuned"] if spec.tuned_trials else wording.options_text(spec.options) for spec in specs]
     for alike in grouped(range(len(specs)), lambda index: (specs[index].model, *details[index])).values():
         facts = [
-            {
-                "version": f"version {spec.model_version[:8]}",
-                "precision": spec.precision,
-                "rate": f"lr={spec.learning_rate:g}",
-                "trials": wording.count(spec.tuned_trials, "trial"),
-            }
+            {"version": f"version {spec.model_version[:8]}", "precision": spec.precision}
+            | {"trials": wording.count(spec.tuned_trials, "trial")}
+            | ({} if spec.tuned_trials else {"rate": f"lr={spec.learning_rate:g}"})
             for spec in (specs[index] for index in alike)
         ]
         names = wording.varying(facts)
@@ -191,13 +197,19 @@ def _labels(specs: Sequence[RunSpec]) -> list[str]:
     return wording.unique(labels, " #")
 
 
+def costs_of(runs: Sequence[RunRecord], costs: Costs) -> list[CostRecord]:
+    """Those of the runs' network; of the costliest, where folds were tuned to different ones."""
+    known = [costs[key] for key in sorted({run.cost_key for run in runs}) if key in costs]
+    return max(known, key=lambda each: each[0].flops or 0, default=[])
+
+
 def _board(runs: list[RunRecord], noise: str, costs: Costs) -> Board:
     first = runs[0]
     seeds, snrs = sorted({run.spec.seed for run in runs}), snrs_of(runs, noise)
     planned = len(seeds) * len(first.data.folds) * (1 if first.spec.train_snr is None else len(snrs))
-    groups = [group for _, group in sorted(grouped(runs, lambda run: row_key(run.spec)).items())]
+    groups = _configurations(runs)
     rows = [
-        Row(label, group, noise, planned, costs.get(group[0].cost_key, []))
+        Row(label, group, noise, planned, costs_of(group, costs))
         for label, group in zip(_labels([group[0].spec for group in groups]), groups, strict=True)
     ]
     return Board(first.spec.setting, first.data, noise, seeds, snrs, sorted(rows, key=lambda row: row.label))

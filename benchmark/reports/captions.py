@@ -92,5 +92,19 @@ def incomplete(rows: Sequence[Row]) -> list[str]:
     return [f"{note} Failed runs: {failed}." if failed else note]
 
 
+def tunings(rows: Sequence[Row]) -> list[str]:
+    """A note for each tuned row on what its search chose."""
+    notes = []
+    for row in rows:
+        if row.runs and (trials := row.runs[0].spec.tuned_trials):
+            options = {run.spec.fold: ", ".join(wording.options_text(run.spec.options)) for run in row.runs}
+            chosen = [options[fold] or "the defaults" for fold in sorted(options)]
+            text = (
+                chosen[0] if len(set(chosen)) == 1 else f"by fold, {'; '.join(chosen)} (costs: the largest)"
+            )
+            notes.append(f"{row.label} is the best of {wording.count(trials, 'trial')}: {text}.")
+    return notes
+
+
 def citations(board: Board) -> set[str]:
     return {board.data.dataset} | {run.model.bib_key for row in board.rows for run in row.runs[:1]}

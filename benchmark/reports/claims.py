@@ -16,9 +16,9 @@ from bearingbench.store import Results
 CLOSE_POINTS = 1.0  # of accuracy
 CLOSE_SHARE = 0.1  # of a count
 RULE = (
-    f"An accuracy is reproduced if ours is within {CLOSE_POINTS:g} point of it or, from {MIN_REPEATS_TO_TEST} "
-    f"seeds up, our 95% interval holds it; a count, if ours is within {CLOSE_SHARE:.0%}. Higher and lower say "
-    "where ours lies."
+    f"An accuracy is reproduced if ours is within {CLOSE_POINTS:g} point of it or, from "
+    f"{MIN_REPEATS_TO_TEST} seeds up, our 95% interval holds it; a count, if ours is within "
+    f"{CLOSE_SHARE:.0%}. Higher and lower say where ours lies."
 )
 
 Found = tuple[Board, Row]
@@ -171,13 +171,16 @@ def _table(section: Section, comparisons: Sequence[Comparison]) -> Table:
     }
     reasons = list(dict.fromkeys(reason for each in comparisons for reason in each.objections))
     letters = dict(zip(reasons, "abcdefghij", strict=False))
-    rows, data = [], []
+    rows: list[list[Cell]] = []
+    blocks: dict[int, str] = {}
+    data = []
     for each in comparisons:
         claim = each.claim
         label = f"{claim.model}, {claim.label}" if claim.label else claim.model
+        if label not in blocks.values():
+            blocks[len(rows)] = label
         rows.append(
             [
-                Cell(label),
                 Cell(each.figure),
                 Cell(_number(each.paper, each.unit)),
                 Cell() if each.ours is None else Cell(_number(each.ours, each.unit)),
@@ -191,14 +194,19 @@ def _table(section: Section, comparisons: Sequence[Comparison]) -> Table:
             | {"seeds": each.seeds, "verdict": each.verdict, "reasons": "; ".join(each.objections)}
             | {"command": f"{each.command} --models {claim.model}"}
         )
-    texts = [Column(heading, numeric=False) for heading in ("Model", "Figure")]
     return Table(
         f"claims-{wording.slug(section.title)}",
         section.title,
         f"Against protocol {section.protocol}. {RULE}",
-        [*texts, Column("Paper"), Column("Ours"), Column("Seeds"), Column("Verdict", numeric=False)],
+        [
+            Column("Figure", numeric=False),
+            Column("Paper"),
+            Column("Ours"),
+            Column("Seeds"),
+            Column("Verdict", numeric=False),
+        ],
         rows,
-        keys=2,
+        blocks=blocks,
         footnotes={letter: f"{reason.capitalize()}." for reason, letter in letters.items()},
         notes=["To run what is missing:"] * bool(commands),
         commands=list(commands.values()),

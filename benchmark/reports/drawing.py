@@ -42,6 +42,8 @@ def style() -> Iterator[None]:
         "font.family": FONT,
         "text.parse_math": False,  # a dollar sign in a name is a dollar sign
         "pdf.fonttype": 42,  # publishers refuse type 3
+        "xtick.major.size": 0,
+        "ytick.major.size": 0,
         "grid.color": "0.9",
         "figure.constrained_layout.use": True,
     }

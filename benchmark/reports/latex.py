@@ -1,7 +1,7 @@
 """Tables as booktabs floats that fit the page."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from pylatexenc.latexencode import RULE_DICT, UnicodeToLatexConversionRule, UnicodeToLatexEncoder
@@ -9,13 +9,24 @@ from pylatexenc.latexencode import RULE_DICT, UnicodeToLatexConversionRule, Unic
 from bearingbench.reports.table import Cell, Table, one_line
 
 PREAMBLE = "% Needs \\usepackage{booktabs,graphicx}\n"
-PANEL_CHARACTERS = 104  # a wider table is stacked in panels, so that fitting it leaves the type legible
-FLOAT_LINES = 36  # a longer one goes on in further floats
+PANEL_CHARACTERS = 135  # a wider table is stacked in panels, so that fitting it leaves the type legible
+PAGE_LINES = 42  # a longer one goes on in further floats
+LINE_CHARACTERS = 75  # of a caption
+FEWEST_ROWS = 5  # in a float
 SMALL = 0.75  # the width of a spread's characters, against the others
 TIED = r"$^{\approx}$"
 
 # These would come out as other glyphs, or be read as an argument of the line break before them.
-_OWN_RULES = {"|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "`": r"\textasciigrave{}", "−": "$-$"}
+_OWN_RULES = {
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "*": "{*}",
+    "`": r"\textasciigrave{}",
+    "−": "$-$",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+}
 _ENCODER = UnicodeToLatexEncoder(
     conversion_rules=[
         UnicodeToLatexConversionRule(RULE_DICT, {ord(sign): text for sign, text in _OWN_RULES.items()}),
@@ -43,7 +54,9 @@ def _cell(cell: Cell) -> str:
     text = rf"\textbf{{{escape(cell.text)}}}" if cell.best else escape(cell.text)
     spread = rf"{{\scriptsize$\pm${cell.spread}}}" if cell.spread else ""
     marks = rf"\textsuperscript{{{cell.marks}}}" if cell.marks else ""
-    return text + spread + TIED * cell.tied + marks
+    signs = TIED * cell.tied + marks
+    hangs = cell.tied + len(cell.marks) == 1  # one sign fits between the columns, so figures stay aligned
+    return text + spread + (rf"\rlap{{{signs}}}" if hangs else signs)
 
 
 def _width(table: Table, index: int) -> float:
@@ -64,48 +77,59 @@ def _tabular(table: Table, panel: list[int], rows: range) -> list[str]:
         lines.append("".join(rf"\cmidrule(lr){{{at}-{at + size - 1}}}" for name, at, size in groups if name))
     lines.append(line([escape(table.columns[index].heading) for index in panel]))
     for number in rows:
-        cells = [_cell(table.rows[number][index]) for index in panel]
-        if number == rows.start or table.starts_block(number):
+        if number == rows.start or number in table.blocks:
             lines.append(r"\midrule")
-        elif table.keys > 1:
-            cells[0] = ""
-        lines.append(line(cells))
+        if table.blocks and (number == rows.start or number in table.blocks):
+            heading = table.blocks[max(start for start in table.blocks if start <= number)]
+            lines.append(line([rf"\multicolumn{{{len(panel)}}}{{l}}{{\emph{{{escape(heading)}}}}}"]))
+        lines.append(line([_cell(table.rows[number][index]) for index in panel]))
     return [*lines, r"\bottomrule", r"\end{tabular}"]
 
 
-def _fitted(tabular: list[str]) -> list[str]:
-    """Scaled down to the line if it is wider, and never up."""
-    opening = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
-    return [opening, *tabular[:-1], tabular[-1] + r"}\par\smallskip"]
+def _fitted(tabulars: Sequence[list[str]]) -> list[str]:
+    """One above the other, scaled down together if they are wider than the line, and never up."""
+    inner = "\n\\\\\\noalign{\\medskip}\n".join(map("\n".join, tabulars))
+    if len(tabulars) > 1:
+        inner = "\n".join([r"\begin{tabular}{@{}c@{}}", inner, r"\end{tabular}"])
+    return [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%", inner + r"}\par\smallskip"]
 
 
-def _floats(table: Table) -> list[str]:
-    panels = table.panels(lambda index: _width(table, index), PANEL_CHARACTERS)
-    step = max(FLOAT_LINES // len(panels) - 2, 5)
+def _pages(table: Table, panels: int, notes: Sequence[str]) -> Iterator[range]:
+    """The rows of each float. A float ends with a block where it can."""
+    prose = sum(map(len, [table.title, table.caption, *notes])) // LINE_CHARACTERS + len(table.commands)
+    room = max((PAGE_LINES - prose) // panels - 2, FEWEST_ROWS)
+    start, total = 0, len(table.rows)
+    while start < total:
+        stop, used = start, 0
+        while stop < total and used < room:
+            stop, used = stop + 1, used + 1 + 1.5 * (stop in table.blocks)
+        if stop < total:
+            stop = max((each for each in table.blocks if start < each <= stop), default=stop)
+        yield range(start, stop)
+        start = stop
+
+
+def _floats(table: Table) -> Iterator[str]:
+    panels = table.panels([_width(table, index) for index in range(len(table.columns))], PANEL_CHARACTERS)
+    title = escape(table.title)
     notes = [
         *table.legend(r"\textbf{Bold:}", TIED, "--"),
         *(rf"\textsuperscript{{{mark}}}~{escape(text)}" for mark, text in table.footnotes.items()),
         *map(escape, table.notes),
-        *(rf"\newline\texttt{{{escape(command)}}}" for command in table.commands),
+        *(rf"\par\texttt{{{escape(command)}}}" for command in table.commands),
     ]
-    floats = []
-    for start in range(0, len(table.rows), step):
-        rows = range(start, min(start + step, len(table.rows)))
+    for rows in _pages(table, len(panels), notes):
         lines = [r"\begin{table*}[tp]", r"\centering"]
-        if start == 0:
-            title = escape(table.title)
-            lines += [
-                rf"\caption[{{{title}}}]{{{title}. {escape(table.caption)}}}",
-                rf"\label{{tab:{table.name}}}",
-            ]
+        if rows.start == 0:
+            lines.append(rf"\caption[{{{title}}}]{{{title}. {escape(table.caption)}}}")
+            lines.append(rf"\label{{tab:{table.name}}}")
         else:
-            lines.append(rf"\caption{{{escape(table.title)} (continued).}}")
+            lines.append(rf"\caption{{{title} (continued).}}")
         lines.append(r"\smallskip\small\setlength{\tabcolsep}{4pt}")
-        lines += [line for panel in panels for line in _fitted(_tabular(table, panel, rows))]
+        lines += _fitted([_tabular(table, panel, rows) for panel in panels])
         if notes and rows.stop == len(table.rows):
             lines += [r"\parbox{\linewidth}{\footnotesize\raggedright", *notes, "}"]
-        floats.append("\n".join([*lines, r"\end{table*}", ""]))
-    return floats
+        yield "\n".join([*lines, r"\end{table*}", ""])
 
 
 def latex(tables: Sequence[Table]) -> str:

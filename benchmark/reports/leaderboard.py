@@ -46,7 +46,10 @@ def leaderboard(board: Board, metric: str = "accuracy", spread: str = "sd", cost
 def leaderboards(results: Results, metric: str = "accuracy") -> list[Table]:
     """A leaderboard for each setting and kind of test noise."""
     check_metric(metric)
-    return [leaderboard(board, metric) for board in make_boards(results)]
+    tables = [leaderboard(board, metric) for board in make_boards(results)]
+    for table in tables[-1:]:
+        table.notes += results.damaged
+    return tables
 
 
 def metrics_table(board: Board, snr: float, metric: str = "accuracy", spread: str = "sd") -> Table:

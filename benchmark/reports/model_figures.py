@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from bearingbench.proposed.layers.channels import CHANNELS, FilteredChannels
 from bearingbench.protocols.corpus import Corpus, Windows
 from bearingbench.protocols.errors import UserError
 from bearingbench.protocols.loading import load_corpus
-from bearingbench.protocols.noise import mix, standardise
+from bearingbench.protocols.noise import NoiseKind, mix, standardise
 from bearingbench.protocols.schema import CLEAN, Protocol
 from bearingbench.protocols.splits import make_folds
 from bearingbench.records import RunRecord
@@ -44,7 +45,7 @@ class TestData:
 
     def noisy(self, windows: Windows, snr: float, seed: int) -> Tensor:
         """As the model met them."""
-        noise = self.corpus.fixed_noise(windows, self.board.noise, seed)  # type: ignore[arg-type]
+        noise = self.corpus.fixed_noise(windows, cast(NoiseKind, self.board.noise), seed)
         return torch.from_numpy(standardise(mix(self.corpus.cut(windows), noise, snr)))
 
     def examples(self) -> Windows:
@@ -62,9 +63,9 @@ def load_test_data(board: Board, run: RunRecord, data_dir: Path | None) -> TestD
 
 def _network(row: Row, snr: float, fold: int, results: Results) -> tuple[RunRecord, nn.Module]:
     for run in row.runs:
-        if run.spec.fold == fold and run.spec.train_snr in (None, snr) and run.id in results.stores:
-            if weights := results.stores[run.id].weights(run):
-                return run, restore_model(run, weights)
+        fits = run.spec.fold == fold and run.spec.train_snr in (None, snr) and run.id in results.stores
+        if fits and (weights := results.stores[run.id].weights(run)):
+            return run, restore_model(run, weights)
     raise UserError(f"There are no weights of {row.label} for {wording.snr_name(snr)}.")
 
 
@@ -123,8 +124,8 @@ def embedding_figure(data: TestData, row: Row, results: Results) -> Picture:
         axes.set(title=wording.snr_name(snr), xticks=[], yticks=[])
     figure.legend(handles, names, loc="outside lower center", ncols=5, frameon=False, markerscale=2)
     caption = (
-        f"t-SNE of what enters the last linear layer of {row.label}, for {len(windows)} test windows of one run. "
-        f"Distances between clusters mean little.{key}"
+        f"t-SNE of what enters the last linear layer of {row.label}, for {len(windows)} test windows of "
+        f"one run. Distances between clusters mean little.{key}"
     )
     return Picture(f"tsne-{board.name}-{wording.slug(row.label)}", caption, figure)
 
@@ -186,9 +187,9 @@ def signals_figure(data: TestData) -> Picture:
         if column == 0:
             axes.set_ylabel(names[windows.labels[line]], rotation=0, ha="right", va="center")
     caption = (
-        f"A standardised test window of {milliseconds[-1]:.0f} ms from each of {len(windows)} classes: clean, then "
-        f"with {board.noise} noise as the papers' three input channels (filters of {FILTER_SIZE} samples). "
-        f"A row shares one scale.{key}"
+        f"A standardised test window of {milliseconds[-1]:.0f} ms from each of {len(windows)} classes: "
+        f"clean, then with {board.noise} noise as the papers' three input channels (filters of "
+        f"{FILTER_SIZE} samples). A row shares one scale.{key}"
     )
     return Picture(f"signals-{board.name}", caption, figure)
 

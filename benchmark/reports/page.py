@@ -9,7 +9,7 @@ import jinja2
 
 from bearingbench.protocols.audit import Audit, describe
 from bearingbench.protocols.errors import unknown_name
-from bearingbench.reports import across, board_figures, captions, drawing, leaderboard
+from bearingbench.reports import across, board_figures, captions, drawing, leaderboard, wording
 from bearingbench.reports.boards import Board, Row
 from bearingbench.reports.drawing import Picture
 from bearingbench.reports.ranks import rankings, ranks_table
@@ -57,6 +57,7 @@ class _Report:
     def __init__(self, chosen: Selection, out: Path, models: Sequence[str], data_dir: Path | None) -> None:
         self.chosen, self.out, self.models, self.data_dir = chosen, out, models, data_dir
         self.weights_left = MOST_WITH_WEIGHTS
+        self.names: list[str] = []  # of the figures so far
         drawn = (board_figures.drawn_rows(board, chosen.metric)[0] for board in chosen.boards)
         self.looks = drawing.looks(dict.fromkeys(row.label for rows in drawn for row in rows))
 
@@ -65,10 +66,11 @@ class _Report:
         return Section(name, title, [self._saved(p) if isinstance(p, Picture) else p for p in parts if p])
 
     def _saved(self, picture: Picture) -> Image:
-        png = drawing.png(picture.figure)
-        write_atomically(self.out / "figures" / f"{picture.name}.png", png)
-        write_atomically(self.out / "figures" / f"{picture.name}.pdf", drawing.pdf(picture.figure))
-        return Image(picture.name, picture.caption, base64.b64encode(png).decode())
+        self.names.append(picture.name)
+        name, png = wording.unique(self.names, "-")[-1], drawing.png(picture.figure)
+        write_atomically(self.out / "figures" / f"{name}.png", png)
+        write_atomically(self.out / "figures" / f"{name}.pdf", drawing.pdf(picture.figure))
+        return Image(name, picture.caption, base64.b64encode(png).decode())
 
     def _featured(self, rows: list[Row]) -> list[Row]:
         """The rows that the user named, or the first."""

@@ -1,7 +1,7 @@
 """Mean ranks across datasets, one protocol each, with Friedman's test and Nemenyi's critical difference."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy import stats
 
 from bearingbench.reports import captions, wording
 from bearingbench.reports.across import Family, families
-from bearingbench.reports.boards import Board, Row, grouped
+from bearingbench.reports.boards import Board, Row
 from bearingbench.reports.statistics import ALPHA, DIGITS, MIN_REPEATS_TO_TEST, mean
 from bearingbench.reports.table import Cell, Column, Table
 
@@ -43,22 +43,34 @@ class Ranks:
         return f"{text} Friedman's test gives p = {stats.friedmanchisquare(*self.ranks).pvalue:.2g}."
 
 
+def _candidates(boards: Sequence[Board]) -> Iterator[tuple[list[Board], set[str], set[float]]]:
+    """Sets of boards, one a dataset, with the labels that are complete on all and the SNRs that all have."""
+    largest_first = sorted(boards, key=lambda board: -len(board.rows))
+    for start, first in enumerate(largest_first):
+        taken: list[Board] = []
+        labels, snrs = {row.label for row in first.rows}, set(first.snrs)
+        for board in largest_first[start:]:
+            complete = labels & {row.label for row in board.rows if row.complete}
+            is_new = all(board.data.dataset != other.data.dataset for other in taken)
+            if is_new and len(complete) > 1 and (shared := snrs.intersection(board.shared_snrs)):
+                taken, labels, snrs = [*taken, board], complete, shared
+                if len(taken) > 1:
+                    yield taken, labels, snrs
+
+
 def _ranks(family: Family, metric: str) -> Ranks | None:
-    by_dataset = grouped(family.boards, lambda board: board.data.dataset).values()
-    boards = [max(alike, key=lambda board: len(board.rows)) for alike in by_dataset]
-    family = replace(family, boards=boards)
-    snrs = [snr for snr in boards[0].snrs if all(snr in board.shared_snrs for board in boards)]
-    everyone = family.rows()
-    rows = {
-        label: list(each.values())
-        for label, each in sorted(everyone.items())
-        if len(each) == len(boards) and all(row.complete for row in each.values())
-    }
-    if len(boards) < 2 or len(rows) < 2 or not snrs:
+    """Over the models and datasets that fill the most cells. Scores play no part in the choice."""
+    chosen = max(_candidates(family.boards), key=lambda each: len(each[0]) * len(each[1]), default=None)
+    if chosen is None:
         return None
-    scores = np.array([[mean(row.sample(metric, snrs).values()) for row in each] for each in rows.values()])
-    ranks = stats.rankdata(-scores.round(DIGITS), axis=0)
-    return Ranks(family, metric, snrs, rows, ranks, sorted(set(everyone) - set(rows)))
+    boards, labels, snrs = chosen
+    titles = {board.title for board in boards}
+    used = replace(family, boards=[board for board in family.boards if board.title in titles])
+    everyone, grid = used.rows(), sorted(snrs, reverse=True)
+    rows = {label: list(everyone[label].values()) for label in sorted(labels)}
+    scores = np.array([[mean(row.sample(metric, grid).values()) for row in each] for each in rows.values()])
+    left_out = sorted(set(everyone) - labels) + [b.title for b in family.boards if b.title not in titles]
+    return Ranks(used, metric, grid, rows, stats.rankdata(-scores.round(DIGITS), axis=0), left_out)
 
 
 def rankings(boards: Sequence[Board], metric: str) -> list[Ranks]:
@@ -83,11 +95,11 @@ def ranks_table(ranks: Ranks) -> Table:
         ]
         for label, value in means.items()
     ]
-    left_out = f"Not complete on every dataset, so not ranked: {', '.join(ranks.left_out)}."
+    left_out = f"Left out, so that every model is complete on every dataset: {', '.join(ranks.left_out)}."
     seeds = ", ".join(f"{len(board.seeds)} on {board.setting.protocol}" for board in family.boards)
     return Table(
         f"ranks-{family.name}",
-        f"Ranks across {family.title}",
+        f"Ranks across {', '.join(protocols)}",
         f"Ranks by mean {wording.METRIC_NAMES[ranks.metric].lower()} over {wording.snr_list(ranks.snrs)}; "
         f"the unit is the dataset. {family.caption()} Seeds: {seeds}.",
         [Column("Model", numeric=False), Column("Mean rank"), *(Column(name, "Rank") for name in protocols)],

@@ -70,6 +70,8 @@ def _text_column(table: Table, index: int) -> list[str]:
     column, cells = table.columns[index], [row[index] for row in table.rows]
     hang = max((len(_signs(cell)) for cell in cells), default=0) if column.numeric else 0
     lines = [one_line(column.heading) + " " * hang, *(_figure(c) + _signs(c).ljust(hang) for c in cells)]
+    if table.blocks and index == 0:
+        lines[1:] = [GAP + line for line in lines[1:]]
     width = max(map(cell_len, lines))
     return [_pad(line, width, column.numeric) for line in lines]
 
@@ -81,14 +83,16 @@ def _text(table: Table, width: int) -> str:
 
     columns = [_text_column(table, index) for index in range(len(table.columns))]
     lines = [*prose(table.title), *prose(table.caption)]
-    for panel in table.panels(lambda index: cell_len(columns[index][0] + GAP), width + len(GAP)):
+    for panel in table.panels([cell_len(column[0] + GAP) for column in columns], width + len(GAP)):
         heading, *rows = (GAP.join(line) for line in zip(*(columns[index] for index in panel), strict=True))
         groups = (
             _pad(one_line(name), cell_len(GAP.join(columns[index][0] for index in group)), right=False)
             for name, group in table.groups(panel)
         )
         over = GAP.join(groups)
-        lines += ["", *([over] if over.strip() else []), heading, "-" * cell_len(heading), *rows]
+        lines += ["", *([over] if over.strip() else []), heading, "-" * cell_len(heading)]
+        for number, row in enumerate(rows):
+            lines += [*prose(table.blocks.get(number, "")), row]
     footnotes = [f"[{mark}] {text}" for mark, text in table.footnotes.items()]
     notes = [" ".join(table.legend("*", "~")), *footnotes, *table.notes]
     lines += [
@@ -113,8 +117,11 @@ def _markdown(table: Table) -> str:
     rows = [
         [markdown_text(column.heading) for column in table.columns],
         ["---:" if column.numeric else "---" for column in table.columns],
-        *([_markdown_cell(cell) for cell in row] for row in table.rows),
     ]
+    for number, row in enumerate(table.rows):
+        if number in table.blocks:
+            rows.append([f"**{markdown_text(table.blocks[number])}**", *[""] * (len(row) - 1)])
+        rows.append([_markdown_cell(cell) for cell in row])
     groups = [name for name, _ in table.groups(range(len(table.columns))) if name]
     notes = [
         *([f"Columns: {markdown_text('; '.join(groups))}."] if groups else []),

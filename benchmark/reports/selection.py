@@ -101,4 +101,7 @@ def make_tables(chosen: Selection, kinds: Sequence[str]) -> list[Table]:
     if not tables:
         needs = NEEDS.get(kinds[0], "runs scored on test data; a search's trials are under `--kind studies`")
         raise UserError(f"These records give no {kinds[0]} table, which needs {needs}.")
+    if chosen.metric != "accuracy":  # so that files and LaTeX labels of several metrics can stand together
+        for table in tables:
+            table.name += f"-{wording.slug(chosen.metric)}"
     return tables

@@ -35,7 +35,7 @@ class Sheet:
         self.columns = [Column(heading, numeric=False)]
         self.cells = [[Cell(row.label, marks="".join(sorted(captions.marks(row))))] for row in rows]
         self.footnotes = captions.footnotes(rows)
-        self.notes = [*board.remarks, *captions.incomplete(rows)]
+        self.notes = [*board.remarks, *captions.incomplete(rows), *captions.tunings(rows)]
         self.facts = [self._facts(row) for row in rows]  # for CSV: what a row is
         self.scores: list[list[dict[str, Any]]] = [[] for _ in rows]  # and a line for each of its scores
 

@@ -5,14 +5,11 @@ from collections import defaultdict
 import seaborn
 from matplotlib.ticker import MaxNLocator
 
-from bearingbench.reports import drawing, wording
-from bearingbench.reports.boards import grouped
+from bearingbench.reports import captions, drawing, wording
 from bearingbench.reports.drawing import COLOURS, Picture, drawable
 from bearingbench.reports.ranks import Ranks
 from bearingbench.reports.statistics import Summary, summarise
 from bearingbench.reports.study_tables import StudyBoard
-
-MOST_PANELS = 16
 
 
 def ablation_figure(study: StudyBoard, metric: str) -> Picture | None:
@@ -58,34 +55,30 @@ def sensitivity_figure(study: StudyBoard, metric: str) -> Picture | None:
         axes.set(xlabel=drawable(name), xlim=(-0.5, len(points) - 0.5))
     figure.supylabel(f"Mean {wording.METRIC_NAMES[metric].lower()}, %", size="medium")
     caption = (
-        f"One factor at a time, on {'validation' if study.on_validation else 'test'} data. The dashed line is "
-        f"{board.rows[0].label}; bars are standard deviations over {wording.count(board.units, board.unit)}."
+        f"One factor at a time, on {'validation' if study.on_validation else 'test'} data. The dashed line "
+        f"is the reference. {captions.repeats(board, 'sd')}"
     )
     return Picture(f"study-{board.name}", caption, figure)
 
 
-def search_figure(study: StudyBoard) -> Picture | None:
-    """Each model's trials in the order in which they ran, and the importances where there are some."""
-    scored = [variant for variant in study.study.variants if variant.validation_score is not None]
-    models = list(grouped(scored, lambda variant: variant.model).items())[:MOST_PANELS]
+def search_figure(study: StudyBoard) -> Picture:
+    """The trials in the order in which they ran, and the importances where there are some."""
     shares = dict(sorted(study.study.importances.items(), key=lambda item: (-item[1], item[0])))
-    count = len(models) + bool(shares)
-    if not models:
-        return None
-    figure, panels = drawing.grid(count, min(count, 4), 2.2)
-    for axes, (model, trials) in zip(panels, models, strict=False):
-        for number, trial in enumerate(trials, start=1):
-            look = ("o", COLOURS[0]) if trial.state == "complete" else ("x", "0.5")
-            axes.plot(number, 100 * (trial.validation_score or 0), look[0], color=look[1], markersize=4)
-        axes.set(title=drawable(model, 20), xlabel="Trial", ylabel="Validation score, %")
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    figure, panels = drawing.grid(1 + bool(shares), 1 + bool(shares), 2.2)
+    for state, marker, colour in (("complete", "o", COLOURS[0]), ("pruned", "x", "0.5")):
+        scores = {
+            number: 100 * trial.validation_score
+            for number, trial in enumerate(study.study.variants)
+            if trial.state == state and trial.validation_score is not None
+        }
+        panels[0].plot(list(scores), list(scores.values()), marker, color=colour, markersize=4)
+    panels[0].set(xlabel="Trial", ylabel="Validation score, %")
+    panels[0].xaxis.set_major_locator(MaxNLocator(8, integer=True))
     if shares:
-        names = [drawable(name) for name in shares]
-        seaborn.barplot(
-            x=[100 * share for share in shares.values()], y=names, ax=panels[-1], color=COLOURS[0], orient="h"
-        )
-        panels[-1].set_xlabel("Importance, %")
-    return Picture(f"study-{study.board.name}", "Scored trials in order. A cross is a pruned trial.", figure)
+        names, percents = [drawable(name) for name in shares], [100 * share for share in shares.values()]
+        seaborn.barplot(x=percents, y=names, ax=panels[1], color=COLOURS[0], orient="h", width=0.6)
+        panels[1].set_xlabel("Importance, %")
+    return Picture(f"study-{study.board.name}", "The trials in order. A cross is a pruned trial.", figure)
 
 
 def study_figure(study: StudyBoard, metric: str) -> Picture | None:

@@ -11,6 +11,7 @@ from bearingbench.reports.boards import (
     Row,
     board_facts,
     costs_by_key,
+    costs_of,
     in_order,
     noise_kinds,
     snrs_of,
@@ -21,7 +22,7 @@ from bearingbench.reports.statistics import Summary, paired_difference, tests_ag
 from bearingbench.reports.table import Cell, Column, Table
 from bearingbench.store import Results
 
-SHOWN_TRIALS = 10  # of each model; CSV has them all
+SHOWN_TRIALS = 10  # CSV has them all
 
 
 @dataclass
@@ -30,6 +31,10 @@ class StudyBoard:
 
     study: StudyRecord
     board: Board
+
+    @property
+    def model(self) -> str:
+        return self.study.variants[0].model
 
     @property
     def is_search(self) -> bool:
@@ -63,13 +68,7 @@ def _boards(study: StudyRecord, known: Mapping[str, RunRecord], costs: Costs) ->
     boards = []
     for noise in sorted(kinds):
         rows = [
-            Row(
-                label,
-                group,
-                noise,
-                max(len(variant.runs), 1),
-                costs.get(group[0].cost_key, []) if group else [],
-            )
+            Row(label, group, noise, max(len(variant.runs), 1), costs_of(group, costs))
             for label, variant, group in zip(labels, study.variants, groups, strict=True)
         ]
         boards.append(Board(runs[0].spec.setting, runs[0].data, noise, seeds, snrs_of(runs, noise), rows))
@@ -81,7 +80,8 @@ def study_boards(results: Results) -> list[StudyBoard]:
     studies = sorted(results.studies, key=lambda study: (study.name, study.id))
     found = [StudyBoard(study, board) for study in studies for board in _boards(study, known, costs)]
     facts = [
-        board_facts(each.board) | {"kind": each.study.kind, "seeds": str(len(each.board.seeds))}
+        board_facts(each.board)
+        | {"model": each.model, "kind": each.study.kind, "seeds": str(len(each.board.seeds))}
         for each in found
     ]
     titles = wording.told_apart(
@@ -130,8 +130,9 @@ def variants_table(study: StudyBoard, metric: str, spread: str) -> Table:
     if any(row.costs for row in board.rows):
         sheet.add_costs("params", "flops")
     sheet.notes.append(
-        f"The difference is from {board.rows[0].label}, in the mean over {wording.snr_list(board.shared_snrs)}, "
-        f"paired by {board.unit}; its interval covers the variation between {board.unit}s."
+        f"The difference is from {board.rows[0].label}, in the mean over "
+        f"{wording.snr_list(board.shared_snrs)}, paired by {board.unit}; its interval covers the variation "
+        f"between {board.unit}s."
     )
     reference = wording.setting_facts(board.setting)
     for row in board.rows:
@@ -148,8 +149,7 @@ def variants_table(study: StudyBoard, metric: str, spread: str) -> Table:
 
 def _about(study: StudyBoard) -> str:
     description = study.study.description.strip().rstrip(".")
-    models = ", ".join(dict.fromkeys(variant.model for variant in study.study.variants))
-    return f"{description}. " * bool(description) + f"Model: {models}. "
+    return f"{description}. " * bool(description) + f"Model: {study.model}. "
 
 
 def _trial_line(variant: Variant, factors: list[str], best: bool) -> list[Cell]:
@@ -165,23 +165,23 @@ def _trial_line(variant: Variant, factors: list[str], best: bool) -> list[Cell]:
     ]
 
 
-def trials_table(study: StudyBoard, model: str) -> Table:
-    """One model's best trials. Pruned ones, which trained for less, come after the complete ones."""
-    board = study.board
-    pairs = [pair for pair in zip(study.study.variants, board.rows, strict=True) if pair[0].model == model]
+def trials_table(study: StudyBoard) -> Table:
+    """The best trials. Pruned ones, which trained for less, come after the complete ones."""
+    board, model = study.board, study.model
     trials = sorted(
-        (variant for variant, _ in pairs),
+        study.study.variants,
         key=lambda variant: (variant.state != "complete", -(variant.validation_score or 0)),
     )
     factors = sorted({name for variant in trials for name in variant.factors})
     top = trials[0].validation_score if trials[0].state == "complete" else None
     states = [variant.state for variant in trials]
     tally = ", ".join(f"{states.count(state)} {state}" for state in sorted(set(states)))
-    marks = captions.marks(pairs[0][1])
+    marks = captions.footnotes(board.rows)
     return Table(
-        f"study-{board.name}-{wording.slug(model)}",
-        f"Trials of {model} in {board.title}",
-        f"Scores are on validation data; no trial saw test data. {captions.conditions(board)}",
+        f"study-{board.name}",
+        f"Trials of {board.title}",
+        f"{_about(study)}The score is the mean accuracy over the SNR grid on validation data; no trial saw "
+        f"test data. {captions.conditions(board)}",
         [
             Column("Trial", numeric=False),
             *(Column(name, "Options") for name in factors),
@@ -194,7 +194,7 @@ def trials_table(study: StudyBoard, model: str) -> Table:
         ],
         notes=[
             f"The best {min(len(trials), SHOWN_TRIALS)} of {wording.count(len(trials), 'trial')} ({tally}). "
-            "An empty option is the model's default.",
+            "An empty option is as in the reference.",
             *([marks["r"]] if "r" in marks else []),
         ],
         data=[
@@ -213,8 +213,8 @@ def importances_table(study: StudyBoard) -> Table:
     return Table(
         f"study-{board.name}-importances",
         f"Importances in {board.title}",
-        f"{_about(study)}Each option's share in the variation of the validation score, as Optuna estimates it "
-        f"from {wording.count(len(study.study.variants), 'trial')}. {captions.conditions(board)}",
+        f"{_about(study)}Each option's share in the variation of the validation score, as Optuna estimates "
+        f"it from {wording.count(len(study.study.variants), 'trial')}. {captions.conditions(board)}",
         [Column("Option", numeric=False), Column("Importance, %")],
         [[Cell(name), Cell(f"{100 * share:.1f}")] for name, share in shares],
         data=[
@@ -227,9 +227,7 @@ def importances_table(study: StudyBoard) -> Table:
 def tables_of(study: StudyBoard, metric: str, spread: str) -> list[Table]:
     if not study.is_search:
         return [variants_table(study, metric, spread)]
-    models = dict.fromkeys(variant.model for variant in study.study.variants)
-    importances = [importances_table(study)] if study.study.importances else []
-    return [*(trials_table(study, model) for model in models), *importances]
+    return [trials_table(study), *([importances_table(study)] if study.study.importances else [])]
 
 
 def study_tables(results: Results, metric: str = "accuracy", spread: str = "sd") -> list[Table]:

@@ -1,7 +1,7 @@
 """A table as content, free of any output format."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -37,7 +37,7 @@ class Table:
     caption: str
     columns: list[Column]
     rows: list[list[Cell]]
-    keys: int = 1  # so many leading columns say what a row is
+    blocks: dict[int, str] = field(default_factory=dict)  # headings across the table, by the row below
     footnotes: dict[str, str] = field(default_factory=dict)  # by mark
     notes: list[str] = field(default_factory=list)
     commands: list[str] = field(default_factory=list)  # never wrapped, so that they can be pasted
@@ -54,27 +54,26 @@ class Table:
             lines.append(f"{missing} missing or not applicable.")
         return lines
 
-    def starts_block(self, index: int) -> bool:
-        """Whether a row is the first under its outer key, in a table with two keys."""
-        return self.keys > 1 and (index == 0 or self.rows[index][0] != self.rows[index - 1][0])
-
     def groups(self, panel: Sequence[int]) -> list[tuple[str, list[int]]]:
         """The columns of `panel`, in stretches that share a group heading."""
         return [(name, list(run)) for name, run in groupby(panel, lambda index: self.columns[index].group)]
 
-    def panels(self, width_of: Callable[[int], float], limit: float) -> list[list[int]]:
-        """Column indices in blocks no wider than `limit`, each led by the key columns.
+    def panels(self, widths: Sequence[float], limit: float) -> list[list[int]]:
+        """Column indices in panels no wider than `limit`, each led by the first column.
 
-        A group of columns is cut only if it is too wide for a block of its own.
+        A group of columns stays together where that costs no extra panel.
         """
-        keys = list(range(self.keys))
-        widths = [width_of(index) for index in range(len(self.columns))]
-        room = limit - sum(widths[: self.keys])
-        panels: list[list[int]] = [[]]
-        for _, group in self.groups(range(self.keys, len(self.columns))):
-            whole = sum(widths[index] for index in group) <= room
-            for piece in [group] if whole else [[index] for index in group]:
-                if panels[-1] and sum(widths[index] for index in panels[-1] + piece) > room:
-                    panels.append([])
+
+        def packed(pieces: Iterable[list[int]]) -> list[list[int]]:
+            panels = [[0]]
+            for piece in pieces:
+                if len(panels[-1]) > 1 and sum(widths[index] for index in panels[-1] + piece) > limit:
+                    panels.append([0])
                 panels[-1] += piece
-        return [keys + panel for panel in panels]
+            return panels
+
+        rest = range(1, len(self.columns))
+        tight = packed([index] for index in rest)
+        tidy = packed(group for _, group in self.groups(rest))
+        fits = all(sum(widths[index] for index in panel) <= limit for panel in tidy)
+        return tidy if fits and len(tidy) == len(tight) else tight

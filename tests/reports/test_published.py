@@ -1,0 +1,61 @@
+"""A user's runs beside the published ones."""
+
+import made_records as made
+import pytest
+
+from bearingbench.reports import api, published
+from bearingbench.reports.leaderboard import leaderboard
+from bearingbench.store import Results
+
+PUBLISHED = Results(made.seeds("wdcnn", [0.6, 0.9, 0.9]) + made.seeds("tar", [0.5, 0.5, 0.5]))
+
+
+def beside(runs):
+    (board,) = published.with_published(Results(runs), PUBLISHED)
+    table = leaderboard(board)
+    return [(row[0].text, row[0].marks, row[1].text, row[2].text) for row in table.rows], " ".join(
+        table.notes
+    )
+
+
+def test_fewer_seeds_are_compared_on_those_seeds():
+    rows, notes = beside(made.seeds("mine", [0.7]))
+    assert rows == [("mine", "", "1", "70.0"), ("wdcnn", "p", "2", "60.0"), ("tar", "p", "3", "50.0")]
+    assert "1 seed that both have, of 1 here and 3 published" in notes
+
+
+def test_more_seeds_are_compared_on_the_published_ones():
+    rows, notes = beside(made.seeds("mine", [0.7, 0.7, 0.7, 0.1, 0.1]))
+    assert rows[:2] == [("wdcnn", "p", "1", "80.0"), ("mine", "", "2", "70.0")]
+    assert "of 5 here and 3 published" in notes
+
+
+def test_a_run_in_both_counts_once():
+    rows, _ = beside(made.seeds("wdcnn", [0.6, 0.9, 0.9]))
+    assert rows == [("wdcnn", "", "1", "80.0"), ("tar", "p", "2", "50.0")]
+
+
+@pytest.mark.parametrize(
+    ("mine", "reason"),
+    [
+        (
+            {"on": made.setting(budget="smoke", budget_windows=256)},
+            "differ: budget is smoke here and quick there.",
+        ),
+        ({"on": made.setting(regime="clean")}, "training noise is clean here and mixed there"),
+        ({"on": made.setting(window=2048)}, "window is 2048 here and 1024 there"),
+        ({"on": made.setting(fingerprint="abc")}, "data fingerprint is abc here"),
+        ({"on": made.setting("other")}, "Published protocols: rig-time"),
+        ({"noise": "pink"}, "test noise is pink here and white there"),
+        ({"snr": 20}, "share no SNR"),
+    ],
+)
+def test_the_reason_is_given_where_nothing_matches(mine, reason):
+    rows, notes = beside(made.seeds("mine", [0.7], **mine))
+    assert len(rows) == 1 and reason in notes
+
+
+def test_the_packages_folder_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(published, "FOLDER", made.saved(PUBLISHED, tmp_path / "published"))
+    mine = made.saved(Results(made.seeds("mine", [0.7])), tmp_path / "runs")
+    assert "wdcnn" in api.tables(mine, with_published=True) and "wdcnn" not in api.tables(mine)

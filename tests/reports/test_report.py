@@ -1,0 +1,75 @@
+"""The HTML report and its files."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import made_records as made
+import pytest
+
+import bearingbench as bb
+from bearingbench.reports import api, page
+from bearingbench.store import Results
+
+SCRIPT = "<script>document.title='ran'</script> $x^$"
+
+
+def figures(folder, suffix=".png"):
+    return {path.stem for path in (folder / "figures").glob(f"*{suffix}")}
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    results = made.with_studies(made.field(["wdcnn", "_tar", SCRIPT], ("cwru-time", "hitsm-time")))
+    runs = made.saved(results, folder / "runs")
+    (runs / "records" / "cut-off.json").write_text("{")
+    with pytest.MonkeyPatch.context() as patch, pytest.warns(match="cut-off"):
+        patch.setattr(page, "MOST_DRAWN", 3)
+        return api.report(runs, out=folder / "out", protocol="cwru-time,hitsm-time,lab-time")
+
+
+def test_each_figure_is_in_the_page_and_beside_it(report):
+    names, html = figures(report.parent), report.read_text(encoding="utf-8")
+    assert names == figures(report.parent, ".pdf") and len(names) == html.count('src="data:image/png')
+    assert {"snr-cwru-time", "cost-cwru-time", "curves-cwru-time", "confusion-cwru-time-wdcnn"} <= names
+    assert {f"study-{name}-on-lab-time" for name in ("parts", "sizes", "joint")} <= names
+    assert "ranks-cwru-hitsm-lab" in names
+    assert (report.parent / "tables" / "leaderboard-cwru-time.tex").exists()
+
+
+def test_the_page_stands_alone_and_says_what_it_lacks(report):
+    html = report.read_text(encoding="utf-8")
+    assert not re.findall(r'(?:src|href)="(?!data:|#)', html) and "<script" not in html
+    for text in ("without weights", "cut-off.json", "Only the first 3 leaderboards", "Audit of cwru-time"):
+        assert text in html
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_a_browser_shows_names_as_text(report, tmp_path):
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync"
+    flags += " disable-component-update dump-dom" + " no-sandbox" * (os.geteuid() == 0)
+    command = ["chromium", *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path}"]
+    dom = subprocess.run([*command, report.as_uri()], capture_output=True, text=True, timeout=120).stdout
+    assert "<title>bearingbench report</title>" in dom and "<td>&lt;script&gt;" in dom
+
+
+def test_the_same_records_give_the_same_bytes(tmp_path):
+    classes = {"classes": ("正常", "内圈", "外圈")}
+    runs = made.saved(Results(made.seeds("net", [0.8, 0.9], data=classes)), tmp_path / "runs")
+    first, second = (api.report(runs, out=tmp_path / name).parent for name in "ab")
+    for path in first.rglob("*.*"):
+        assert path.read_bytes() == (second / path.relative_to(first)).read_bytes()
+    assert "2 is 内圈" in (first / "index.html").read_text(encoding="utf-8")
+
+
+def test_only_failed_runs_still_give_a_page(tmp_path):
+    runs = made.saved(Results([made.run("net", error="diverged")]), tmp_path / "runs")
+    assert "0 of 1" in api.report(runs, out=tmp_path / "out").read_text(encoding="utf-8")
+
+
+def test_weights_give_signals_embeddings_and_feature_maps(tmp_path):
+    bb.run("demo", models=["wdcnn"], budget="smoke", snr=[0], workers=1, out=tmp_path / "runs")
+    out = api.report(tmp_path / "runs", out=tmp_path / "out").parent
+    assert {"signals-demo", "tsne-demo-wdcnn", "maps-demo-wdcnn"} <= figures(out)

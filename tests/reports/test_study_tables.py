@@ -1,0 +1,69 @@
+"""The tables of studies."""
+
+import made_records as made
+
+from bearingbench.reports.study_tables import study_tables
+from bearingbench.store import Results
+
+
+def texts(table):
+    headings = [column.heading for column in table.columns]
+    return {
+        row[0].text: {name: cell.text for name, cell in zip(headings, row, strict=True)} for row in table.rows
+    }
+
+
+def ablation(variants, kind="ablation", lost=0):
+    runs = [run for group in variants.values() for run in group]
+    study = made.study("parts", kind, [made.variant(label, group) for label, group in variants.items()])
+    return Results(runs[: len(runs) - lost], studies=[study])
+
+
+def test_the_difference_is_paired():
+    full, less = made.seeds("net", [0.9, 0.7, 0.5]), made.seeds("net", [0.89, 0.68, 0.47], options={"a": 1})
+    (table,) = study_tables(ablation({"full": full, "less": less}))
+    row = texts(table)["less"]  # differences of 1, 2 and 3 points: 2 ± 4.303 / sqrt(3)
+    assert (row["Points"], row["95% interval"]) == ("-2.0", "[-4.5, +0.5]") and "p" not in row
+
+
+def test_training_noise_may_be_a_factor_and_is_then_named():
+    clean = made.seeds("net", [0.3], on=made.setting(regime="clean"))
+    (table,) = study_tables(ablation({"full": made.seeds("net", [0.9]), "plain": clean}))
+    assert (texts(table)["plain"]["Points"], texts(table)["plain"]["95% interval"]) == ("-60.0", "–")
+    assert "For plain: training noise clean." in table.notes
+    assert [line["train_noise"] for line in table.data] == ["mixed", "clean"]
+
+
+def test_an_unfinished_variant_has_no_difference():
+    variants = {
+        label: made.seeds("net", [0.9, 0.8], options={"a": label}) for label in ("full", "half", "none")
+    }
+    (table,) = study_tables(ablation(variants, lost=3))
+    assert [(row["Runs"], row["Points"]) for row in texts(table).values()] == [
+        ("2 of 2", ""),
+        ("1 of 2", "–"),
+        ("0 of 2", "–"),
+    ]
+
+
+def test_sensitivity_says_that_it_is_scored_on_validation_data():
+    def trial(score, **options):
+        run = made.run("net", trial="all", options=options)
+        return [
+            run.model_copy(
+                update={"validation_scores": (made.evaluation(0, score), made.evaluation(-6, 0.5))}
+            )
+        ]
+
+    (table,) = study_tables(
+        ablation({"default": trial(0.9), "heads=2": trial(0.7, heads=2)}, "one-at-a-time")
+    )
+    assert [row["Accuracy, %"] for row in texts(table).values()] == ["70.0", "60.0"]
+    assert "validation data" in table.caption
+
+
+def test_a_search_lists_complete_trials_first_and_its_importances():
+    trials, importances, *_ = study_tables(made.with_studies(Results()))
+    states = [row["State"] for row in texts(trials).values()]
+    assert states == ["complete"] * 9 + ["pruned"] and len(trials.data) == 12
+    assert texts(importances)["depth"]["Importance, %"] == "80.0"
