@@ -1,54 +1,129 @@
-"""SpecNet: a small network that reads a window's spectrum and its short-time band magnitudes."""
+"""SpecNet: three views of a window, matched against learned templates. docs/specnet.md says why."""
 
 import torch
 from torch import Tensor, nn
 
-FRAME, HOP = 64, 16
+from bearingbench.proposed.layers.spectral import (
+    BANDS,
+    HOP,
+    BandLevels,
+    RandomStretch,
+    fine_spectrum,
+    frequencies,
+    modulation_spectrum,
+)
+
+MIN_WINDOW = 128
+WIDTH, KERNEL, STRIDES = 64, 5, (1, 2, 2, 2)  # of the network that reads bursts
+TEMPLATES, MIN_TEMPLATES_PER_CLASS = 80, 4  # the classes share the first number equally
+LOGIT_SCALE = 40.0  # the logit of a perfect match
+SHARPNESS = 20.0  # how far a class's best template outweighs its others
+
+# Regularisation, in training only.
+LINE_JITTER, LINE_JITTER_SHARE = 0.03, 0.3
+TIME_JITTER, TIME_JITTER_SHARE = 0.35, 0.5
+BAND_DROPOUT, VIEW_DROPOUT = 0.25, 0.4
 
 
-def _magnitudes(frames: Tensor) -> Tensor:
-    spectrum = torch.view_as_real(torch.fft.rfft(frames.float(), norm="ortho"))
-    return (spectrum.square().sum(-1) + 1e-3).sqrt()
+def _unit_length(features: Tensor) -> Tensor:
+    """The constant keeps a featureless window near zero, where rounding would pick its direction."""
+    return features * (features.square().sum(1, keepdim=True) + 0.01).rsqrt()
+
+
+class Bursts(nn.Module):
+    """What the impacts look like, wherever in the window they fall."""
+
+    def __init__(self, bands: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential()
+        for index, stride in enumerate(STRIDES):
+            conv = nn.Conv1d(WIDTH if index else bands, WIDTH, KERNEL, stride, KERNEL // 2, bias=False)
+            self.layers.extend([conv, nn.BatchNorm1d(WIDTH), nn.ReLU(inplace=True)])
+
+    def forward(self, levels: Tensor) -> Tensor:
+        maps = self.layers(levels)
+        return torch.cat([maps.mean(2), maps.amax(2)], 1)
+
+
+class TemplateMatch(nn.Module):
+    """A class scores a soft maximum of the cosines between the features and its templates."""
+
+    def __init__(self, features: int, num_classes: int, per_class: int) -> None:
+        super().__init__()
+        self.per_class = per_class
+        self.templates = nn.Linear(features, num_classes * per_class, bias=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        cosines = self.templates(_unit_length(features)).float() / self.templates.weight.norm(dim=1)
+        return (SHARPNESS * cosines).unflatten(1, (-1, self.per_class)).logsumexp(2) * (
+            LOGIT_SCALE / SHARPNESS
+        )
 
 
 class SpecNet(nn.Module):
+    """Each boolean option turns one part off, for the ablation study."""
+
     def __init__(
         self,
         num_classes: int,
         window: int = 1024,
         in_channels: int = 1,
         spectrum: bool = True,
+        modulation: bool = True,
         bursts: bool = True,
+        templates: bool = True,
+        speed_jitter: bool = True,
+        band_dropout: bool = True,
+        view_dropout: bool = True,
     ) -> None:
         super().__init__()
-        if window < 2 * FRAME:
-            raise ValueError(f"specnet needs a window of at least {2 * FRAME} samples, not {window}.")
-        if not (spectrum or bursts):
-            raise ValueError("specnet needs a branch: turn on spectrum or bursts.")
-        self.spectrum = self.bursts = None
-        if spectrum:
-            self.spectrum = nn.Sequential(
-                nn.Flatten(),
-                nn.Linear(in_channels * (window // 2 + 1), 128, bias=False),
-                nn.BatchNorm1d(128),
+        if window < MIN_WINDOW:
+            raise ValueError(f"specnet needs a window of at least {MIN_WINDOW} samples, not {window}.")
+        if not (spectrum or modulation or bursts):
+            raise ValueError("specnet needs at least one view: turn on spectrum, modulation or bursts.")
+        self.spectrum, self.modulation = spectrum, modulation
+        self.band_levels = BandLevels()
+        self.bursts = Bursts(in_channels * BANDS) if bursts else None
+
+        self.line_jitter = RandomStretch(LINE_JITTER, LINE_JITTER_SHARE * speed_jitter)
+        self.time_jitter = RandomStretch(TIME_JITTER, TIME_JITTER_SHARE * speed_jitter)
+        self.band_dropout = nn.Dropout1d(BAND_DROPOUT * band_dropout)
+        self.view_dropout = VIEW_DROPOUT * view_dropout
+
+        features = (
+            spectrum * in_channels * 2 * frequencies(window)
+            + modulation * in_channels * BANDS * frequencies(window // HOP)
+            + bursts * 2 * WIDTH
+        )
+        per_class = max(TEMPLATES // num_classes, MIN_TEMPLATES_PER_CLASS)
+        self.head: nn.Module
+        if templates:
+            self.head = TemplateMatch(features, num_classes, per_class)
+        else:  # a perceptron of the same size
+            hidden = num_classes * per_class
+            self.head = nn.Sequential(
+                nn.Linear(features, hidden, bias=False),
+                nn.BatchNorm1d(hidden),
                 nn.ReLU(),
-                nn.Linear(128, num_classes),
-            )
-        if bursts:
-            self.bursts = nn.Sequential(
-                nn.Flatten(1, 2),
-                nn.Conv1d(in_channels * (FRAME // 2 + 1), 64, 5, stride=2, bias=False),
-                nn.BatchNorm1d(64),
-                nn.ReLU(),
-                nn.AdaptiveAvgPool1d(1),
-                nn.Flatten(),
-                nn.Linear(64, num_classes),
+                nn.Linear(hidden, num_classes),
             )
 
-    def forward(self, windows: Tensor) -> Tensor:
-        votes = []
-        if self.spectrum is not None:
-            votes.append(self.spectrum(_magnitudes(windows)))
+    def views(self, windows: Tensor) -> list[Tensor]:
+        """Vectors of unit length, from the view that depends most on speed to the one that depends least."""
+        views = []
+        if self.spectrum:
+            lines = self.line_jitter(fine_spectrum(windows))
+            views.append(self.band_dropout(lines.unflatten(2, (BANDS, -1)).flatten(1, 2)))
+        if self.modulation or self.bursts is not None:
+            levels = self.band_levels(windows)
+        if self.modulation:
+            views.append(self.band_dropout(modulation_spectrum(levels)))
         if self.bursts is not None:
-            votes.append(self.bursts(_magnitudes(windows.unfold(-1, FRAME, HOP)).transpose(2, 3)))
-        return torch.stack(votes).sum(0)
+            views.append(self.bursts(self.band_dropout(self.time_jitter(levels))))
+        return [_unit_length(view.flatten(1)) for view in views]
+
+    def forward(self, windows: Tensor) -> Tensor:
+        *fragile, sturdy = self.views(windows)
+        if self.training:  # the last view always stays, and so must learn to decide alone
+            fragile = [view * (torch.rand_like(view[:, :1]) >= self.view_dropout) for view in fragile]
+        return self.head(torch.cat([*fragile, sturdy], 1))
