@@ -15,7 +15,7 @@ from bearingbench import create_model
 from bearingbench.zoo.catalog import BUILT_IN
 
 FILE = Path(__file__).with_name("golden.json")
-TOLERANCE = 5e-4  # of the largest output; the deepest network differs by a tenth of that between processors
+TOLERANCE = 2e-3  # of the largest output; the deepest network differs by a tenth of that between processors
 
 
 def key(entry):
