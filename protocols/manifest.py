@@ -56,18 +56,21 @@ def read_manifest(path: Path, default_channels: Sequence[str] = ()) -> list[Sour
     ]
 
 
+def _typed(cell: str) -> str:
+    """A keyword or number in plain lower case, also where it was typed full-width."""
+    return unicodedata.normalize("NFKC", cell).lower()
+
+
 def _column(heading: str) -> str:
     """Sample Rate (Hz) is sample_rate."""
-    name = "_".join(re.findall(r"[^\W_]+", heading.lower())).removesuffix("_hz")
+    name = "_".join(re.findall(r"[^\W_]+", _typed(heading))).removesuffix("_hz")
     return ALIASES.get(name, name)
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """Line numbers and cells below the header, which is the line that names the most columns."""
     if path.stat().st_size > MAX_BYTES:
-        raise UserError(
-            f"A manifest lists signal files, and is at most {MAX_BYTES // 10**6} MB."
-        )
+        raise UserError(f"A manifest lists signal files, and is at most {MAX_BYTES // 10**6} MB.")
     content = path.read_bytes()
     lines = io.StringIO(content.decode(encoding_of(content)).lstrip("\ufeff"), newline=None).readlines()
     headings = [
@@ -87,7 +90,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
             continue
         if any(cells[len(header) :]):
             raise UserError(
-                f"Line {line} has more cells than the header. Put quotes around a cell that holds {delimiter!r}."
+                f"Line {line} has more cells than the header. Quote any cell that holds {delimiter!r}."
             )
         yield line, dict.fromkeys(COLUMNS, "") | row
 
@@ -97,13 +100,14 @@ def _check_header(header: list[str]) -> None:
     for name in header:
         if name in COLUMNS and header.count(name) > 1:
             raise UserError(f"The column {name!r} appears twice. Keep one.")
-        # Other columns are the user's notes, unless they look like a slip that would silently drop one of ours.
+        # Other columns are the user's notes, unless they look like a slip for one of ours.
         if name not in COLUMNS and (meant := difflib.get_close_matches(name, absent, n=1, cutoff=0.8)):
             raise UserError(f"Unknown column {name!r}. Did you mean {meant[0]!r}? Rename it either way.")
     if lacking := [name for name in ("file", "label") if name in absent]:
         raise UserError(
-            f"No column is named {' or '.join(map(repr, lacking))}. A manifest's header is file,label,sample_rate "
-            f"and optionally {', '.join(COLUMNS[3:])}; each line below it names one signal file."
+            f"No column is named {' or '.join(map(repr, lacking))}. A manifest's header is "
+            f"file,label,sample_rate and optionally {', '.join(COLUMNS[3:])}; "
+            "each line below it names one signal file."
         )
 
 
@@ -111,7 +115,8 @@ def _source(row: dict[str, str], folder: Path, default_channels: tuple[str, ...]
     for column in ("file", "label"):
         if not row[column]:
             raise UserError(f"The {column} is empty. Fill it in, or delete the line.")
-    if row["split"] and row["split"].lower() not in PARTS:
+    part = _typed(row["split"])
+    if part and part not in PARTS:
         raise unknown_name("split", row["split"], set(PARTS.values()))
     rate = _number(row, "sample_rate", "hz", MIN_RATE)
     if rate is not None and not MIN_RATE <= rate <= MAX_RATE:
@@ -135,13 +140,13 @@ def _source(row: dict[str, str], folder: Path, default_channels: tuple[str, ...]
         bearing=bearing or None,
         condition=condition or None,
         rpm=_number(row, "rpm", "rpm", SLOW_RPM),
-        part=PARTS.get(row["split"].lower()),
+        part=PARTS.get(part),
     )
 
 
 def _number(row: dict[str, str], column: str, unit: str, least: float) -> float | None:
     """A quantity in any locale. Where 12,000 as a decimal would be below `least`, it is twelve thousand."""
-    text = re.sub(r"[\s'’_]", "", row[column].lower()).removesuffix(unit)
+    text = re.sub(r"[\s'’_]", "", _typed(row[column])).removesuffix(unit)
     if text in ("", "-", "na", "n/a", "nan"):
         return None
     text, scale = (text[:-1], 1000) if text.endswith("k") else (text, 1)

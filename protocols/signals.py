@@ -62,7 +62,7 @@ def reading(path: Path) -> Iterator[None]:
         raise UserError(f"{path}: {error}") from error
     except Exception as error:  # each format's library has its own ways to fail
         raise UserError(
-            f"{path} is cut off, damaged or not a {path.suffix} file of numbers ({error}). Copy or export it again."
+            f"{path} is cut off, damaged or no {path.suffix} file of numbers ({error}). Copy it again."
         ) from error
 
 
@@ -80,7 +80,7 @@ def _choose(contents: Contents, wanted: Sequence[str]) -> tuple[str, ...]:
     sensors = [name for name, head in heads.items() if lone_array or not _is_clock(name, head)]
     if not sensors:
         raise UserError(
-            "It holds no signal" + (f", only time or an index ({', '.join(heads)})." if heads else ".")
+            f"It holds only time or an index ({', '.join(heads)}), and no column of plain numbers."
         )
     if not wanted and len(sensors) > 1:
         raise UserError(

@@ -1,5 +1,6 @@
 """Signals in text files, as loggers and spreadsheets save them: one sample a line, below any preamble."""
 
+import contextlib
 import csv
 import re
 from collections import Counter
@@ -18,6 +19,8 @@ NON_ASCII = bytes(range(128, 256))
 PADDING = " \t\r\n\xa0,;|\x1a"
 
 _NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+−]?\d+)?|nan|inf)", re.IGNORECASE)
+_COMMA_NUMBER = r"[-+−]?\d+,\d+([eE][-+]?\d+)?"
+_GAP = re.compile(r"n/?a|null|none|#(n/a|[\w/]+[!?])", re.IGNORECASE)
 _STAMP = re.compile(r"\d+[-/:.]\d.*")
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[mµun]?(s|sec|g|v|volts?|pa|m)|m?m/s.{0,2}|in/s|counts|rpm|hz|-|", re.IGNORECASE
@@ -39,6 +42,7 @@ class NumberTable:
         self.delimiter = _delimiter([line for line in lines if _has_content(line)])
         rows = [_cells(line, self.delimiter) for line in lines]
         kinds = _usual_kinds(rows)
+        self.starts_with_text = kinds[0] == "text"
         self.first_line = next(number for number, row in enumerate(rows) if _is_data(row, kinds))
         if _is_numbered_header(rows[self.first_line :]):
             self.first_line += 1
@@ -69,25 +73,30 @@ class NumberTable:
                 number += len(lines)
 
     def _parse(self, lines: list[str], columns: list[int], skipped: int) -> np.ndarray:
-        plain = lines if self.delimiter == "," else [line.replace(",", ".") for line in lines]
-        try:
-            values = np.loadtxt(plain, delimiter=self.delimiter, usecols=columns, quotechar='"', ndmin=2)
-            if np.isfinite(values).all():
-                return values.T
-        except ValueError:
-            pass  # NumPy reads only plain numbers. Going line by line reads the rest, or finds the fault.
+        # NumPy reads plain lines quickly. Going line by line reads the rest, or finds the fault.
+        openings = {line.lstrip(' "')[:1] for line in lines}
+        if self.starts_with_text or not any(each.isalpha() or each == "#" for each in openings):
+            plain = lines if self.delimiter == "," else [line.replace(",", ".") for line in lines]
+            with contextlib.suppress(ValueError):
+                values = np.loadtxt(
+                    plain, delimiter=self.delimiter, usecols=columns, quotechar='"', comments=None, ndmin=2
+                )
+                if np.isfinite(values).all():
+                    return values.T
         rows = []
         for number, line in enumerate(lines, start=skipped + 1):
             if _has_content(line):
-                cells = _cells(line, self.delimiter)
-                rows.append(
-                    [_finite(cells[column] if column < len(cells) else "", number) for column in columns]
-                )
+                cells = _cells(line, self.delimiter) + [""] * max(columns)
+                if _kind(cells[0]) == "text" and not self.starts_with_text and not _GAP.fullmatch(cells[0]):
+                    _finite(cells[0], number)  # a line of totals is no sample
+                rows.append([_finite(cells[column], number) for column in columns])
         return np.array(rows).T
 
 
 def _has_content(line: str) -> bool:
-    return line.strip(PADDING)[:1] not in ("", "#")
+    """Comments and empty rows are skipped. A spreadsheet's #N/A is a gap, not a comment."""
+    text = line.strip(PADDING)
+    return text[:1] not in ("", "#") or bool(_GAP.match(text))
 
 
 def _cells(line: str, delimiter: str | None) -> list[str]:
@@ -98,9 +107,9 @@ def _cells(line: str, delimiter: str | None) -> list[str]:
 
 
 def _kind(cell: str) -> str:
-    return (
-        "number" if _NUMBER.fullmatch(cell) else "stamp" if _STAMP.fullmatch(cell) else "text" if cell else ""
-    )
+    if _NUMBER.fullmatch(cell):
+        return "number"
+    return "stamp" if _STAMP.fullmatch(cell) else "text" if cell else ""
 
 
 def _value(cell: str) -> float:
@@ -110,8 +119,8 @@ def _value(cell: str) -> float:
 def _finite(cell: str, line: int) -> float:
     if _kind(cell) != "number" or not np.isfinite(value := _value(cell)):
         raise UserError(
-            f"Line {line:,} has {repr(cell[:40]) if cell else 'nothing'} where a sample should be. NaN, gaps, "
-            "thousands separators and notes cannot be read: correct the line, or cut the recording there."
+            f"Line {line:,} has {repr(cell[:40]) if cell else 'nothing'} where a sample should be. "
+            "NaN, gaps, thousands separators and notes cannot be read: correct it, or cut the file there."
         )
     return value
 
@@ -120,31 +129,27 @@ def _delimiter(lines: list[str]) -> str | None:
     """What separates columns; none for spaces, or for one column."""
 
     def mostly(pattern: str) -> bool:
-        return sum(bool(re.search(pattern, line.strip())) for line in lines) > len(lines) / 2
+        return sum(bool(re.search(pattern, line)) for line in lines) > len(lines) / 2
 
     for delimiter in ";|\t":
-        if sum(delimiter in line.lstrip(" ") for line in lines) > len(lines) / 2:
+        if mostly(re.escape(delimiter)):
             return delimiter
-    with_commas = [
-        line.strip() for line in lines if "," in line and _kind(line.split(",")[0].strip(' "')) != "text"
-    ]
-    if (
-        not with_commas
-        or mostly(r"^[^,]*\.[^,]*$")
-        or mostly(r"^\S*[^\s,](\s+[-+−]?\d+,\d+([eE][-+]?\d+)?)+$")
+    if not mostly(",") or (
+        mostly(rf"[^\s,] +{_COMMA_NUMBER}( +{_COMMA_NUMBER})* *$") and not mostly(r"\.\d+,|:\d+,")
     ):
         return None
-    if not all(
-        _kind(line) == "number" and not line.endswith(",") and line[0] != "," for line in with_commas[1:]
-    ):
+    # Lines such as 12,5 hold one number or two. Any line such as 12,-5 or 0.1,5 shows that it is two.
+    lines = [line.strip() for line in lines]
+    pairs = [line for line in lines if re.fullmatch(_COMMA_NUMBER, line)]
+    others = [line for line in lines if not re.fullmatch(rf"{_COMMA_NUMBER}|[-+−]?\d+", line)]
+    if len(pairs) < len(others) or any(re.fullmatch(r"[-+\d.]+,[-+\d., ]*", line) for line in others):
         return ","
-    # Lines such as 12,5 hold one number or two.
-    if not mostly(",") or any(re.search(r"^[-−]0,|,0\d|\d[eE]", line) for line in with_commas):
+    if any(re.search(r"^[-−]0,|,0\d|\d[eE]", line) for line in pairs):
         return None
-    if preamble := [line for line in lines if _kind(line.strip()) != "number"]:
-        return "," if "," in preamble[-1] else None
+    if others:
+        return "," if "," in others[-1] else None
     raise UserError(
-        f"A line such as {with_commas[0]!r} may be one number with a decimal comma, or two columns. "
+        f"A line such as {pairs[0]!r} may be one number with a decimal comma, or two columns. "
         "Add a header line that names each column."
     )
 
@@ -166,17 +171,18 @@ def _usual_kinds(rows: list[list[str]]) -> tuple[str, ...]:
 
 def _is_data(row: list[str], kinds: tuple[str, ...]) -> bool:
     """A line of samples, even one with a gap, starts as the others do. Metadata starts with a word."""
-    own = tuple(map(_kind, row))[: len(kinds)]
-    if own == kinds:
-        return True
-    starts_alike = own[:1] == kinds[:1] and kinds[0] in ("number", "stamp")
-    return len(own) == len(kinds) and starts_alike and "number" in own
+    own = tuple("number" if _GAP.fullmatch(cell) else _kind(cell) for cell in row[: len(kinds)])
+    starts_alike = kinds[0] != "text" and own[:1] in (kinds[:1], ("",))
+    return own == kinds or (len(own) == len(kinds) and starts_alike and "number" in own)
 
 
 def _is_numbered_header(rows: list[list[str]]) -> bool:
-    """pandas names unnamed columns 0, 1, 2."""
-    counts_up = len(rows[0]) > 1 and rows[0] == [str(number) for number in range(len(rows[0]))]
-    return counts_up and len(rows) > 1 and all("." in cell for cell in rows[1])
+    """pandas names unnamed columns 0, 1, 2, and leaves its index without a name."""
+    indexed = rows[0][0] == ""
+    names = rows[0][indexed:]
+    if len(rows[0]) < 2 or names != [str(number) for number in range(len(names))]:
+        return False
+    return indexed or (len(rows) > 1 and all("." in cell for cell in rows[1]))
 
 
 def _names(preamble: list[str], delimiter: str | None, width: int) -> list[str]:
