@@ -48,7 +48,7 @@ def test_learning_rates_gives_the_runner_every_networks_runs_at_once(plugin, man
     frame = sensitivity("learning-rates", manifest, out=out, **INLINE)
     assert frame.model.unique().tolist() == ["net", "bare"]
     assert [[run.job.spec.learning_rate for run in runs] for runs in batches] == [
-        [0.1, 0.001, 0.003, 0.01] * 2
+        [0.1, 0.0004, 0.002, 0.01] * 2
     ]
 
 
