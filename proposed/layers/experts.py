@@ -1,4 +1,4 @@
-"""A mixture of linear experts with a top-K gate (Lai et al., equations 8 to 11)."""
+"""A mixture of linear experts with a top-K gate and a skip connection (Lai et al., equations 8-13)."""
 
 import torch
 import torch.nn.functional as F
@@ -8,30 +8,35 @@ from bearingbench.proposed import forms
 
 
 class MixtureOfExperts(nn.Module):
-    """(..., size) in and out. Each vector chooses its own experts, whose weights are not renormalised."""
+    """(size, ...) in and out: vectors lie along the first axis, and each chooses its own experts.
 
-    def __init__(self, size: int, experts: int, top_k: int) -> None:
+    The chosen experts' shares are not renormalised, and experts that tie for the last place are all kept.
+    """
+
+    def __init__(self, size: int, experts: int, top_k: int, bias: float = 0.0) -> None:
         super().__init__()
-        self.count, self.top_k = experts, top_k
-        self.experts = nn.Linear(size, experts * size)  # one after another
+        self.top_k = top_k
+        bound = 0.1 * size**-0.5  # a tenth of the usual, so that the layer starts near identity
+        self.weight = nn.Parameter(torch.empty(experts, size, size).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.full((experts, size), bias))
         self.gate = nn.Linear(size, experts) if experts > 1 else None
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.gate is None:
-            return self.experts(x)
-        return self._plain(x, self.gate) if forms.active.plain else self._together(x, self.gate)
+        if self.gate is None or forms.active.plain:
+            return self._plain(x.movedim(0, -1)).movedim(-1, 0)
+        return self._together(x.flatten(1), self.gate).view(x.shape)
 
-    def _plain(self, x: Tensor, gate: nn.Linear) -> Tensor:
-        shares = gate(x).softmax(-1)
-        shares = shares * (shares >= shares.topk(self.top_k).values[..., -1:])
-        weights, biases = self.experts.weight.chunk(self.count), self.experts.bias.chunk(self.count)
-        outputs = [shares[..., i, None] * F.linear(x, weights[i], biases[i]) for i in range(self.count)]
-        return sum(outputs[1:], outputs[0])
+    def _plain(self, x: Tensor) -> Tensor:
+        outputs = [F.linear(x, weight, bias) for weight, bias in zip(self.weight, self.bias, strict=True)]
+        if self.gate is not None:
+            shares = self.gate(x).softmax(-1)
+            shares = shares * (shares >= shares.topk(self.top_k).values[..., -1:])
+            outputs = [shares[..., i, None] * output for i, output in enumerate(outputs)]
+        return sum(outputs, x)
 
-    def _together(self, x: Tensor, gate: nn.Linear) -> Tensor:
-        """All experts in one product, with the vectors as columns: there are many, and they are short."""
-        columns = x.flatten(0, -2).T
-        shares = torch.addmm(gate.bias[:, None], gate.weight, columns).softmax(0)
+    def _together(self, columns: Tensor, gate: nn.Linear) -> Tensor:
+        """All experts in one product. With vectors as columns, the gate's small axis is the outer one."""
+        shares = torch.addmm(gate.bias[:, None], gate.weight, columns).softmax(0, columns.dtype)
         shares = shares * ((shares[:, None] > shares).sum(0) < self.top_k)
-        outputs = torch.addmm(self.experts.bias[:, None], self.experts.weight, columns)
-        return (outputs.unflatten(0, (self.count, -1)) * shares[:, None]).sum(0).T.reshape(x.shape)
+        outputs = (self.weight.flatten(0, 1) @ columns).unflatten(0, self.bias.shape)
+        return torch.addmm(columns, self.bias.T, shares) + (outputs * shares[:, None]).sum(0)

@@ -46,38 +46,29 @@ class MultiViewConv(nn.Module):
         self.views = DilatedViews(c_in, c_out, size, kernel_size, dilations)
         self.view_norm = ChannelsLastNorm(c_out)
         self.channel_experts = MixtureOfExperts(pixels, experts, top_k)
-        self.frame_experts = MixtureOfExperts(pixels, experts, top_k)
+        # One factor of each product starts nearly constant. Around zero it would flip signs at random.
+        self.frame_experts = MixtureOfExperts(pixels, experts, top_k, bias=10.0)
         self.product_norm = ChannelsLastNorm(c_out)
         self.activation = nn.PReLU()
         self.squeeze = nn.Linear(c_out, c_out // SQUEEZE)
         self.restore = nn.Linear(c_out // SQUEEZE, c_out)
         self.pointwise = nn.Linear(c_out, c_out, bias=False)
         self.pointwise_norm = ChannelsLastNorm(c_out)
-        self._start_transparent()
-
-    @torch.no_grad()
-    def _start_transparent(self) -> None:
-        """One factor of each product starts nearly constant. Around zero it would flip signs at random."""
-        for mixture in (self.channel_experts, self.frame_experts):
-            mixture.experts.weight.mul_(0.1)
-        self.channel_experts.experts.bias.zero_()
-        self.frame_experts.experts.bias.fill_(10)
-        self.restore.bias[0::2], self.restore.bias[1::2] = -1, 1  # use both halves of the sigmoid
+        with torch.no_grad():
+            self.restore.bias[0::2], self.restore.bias[1::2] = -1, 1  # use both halves of the sigmoid
         nn.init.orthogonal_(self.pointwise.weight, 0.5)
 
     def forward(self, x: Tensor) -> Tensor:
         views = self.view_norm(self.views(x))  # equations 3-7
 
-        pixels = views.flatten(1, 2)
-        by_channel, by_frame = pixels.transpose(1, 2), pixels.mean(2)[:, None]
-        by_channel = by_channel + self.channel_experts(by_channel)  # 8-13
-        by_frame = by_frame + self.frame_experts(by_frame)
-        y = self.activation(self.product_norm((by_channel * by_frame).transpose(1, 2)))  # 14-15
+        maps = views.flatten(1, 2).transpose(0, 1).contiguous()  # (pixels, batch, channels)
+        product = self.channel_experts(maps) * self.frame_experts(maps.mean(2, keepdim=True))  # 8-14
+        y = self.activation(self.product_norm(product))  # 15
 
-        overall = self.restore(F.silu(self.squeeze(y.mean(1))))  # 16
+        overall = self.restore(F.silu(self.squeeze(y.mean(0))))  # 16
         local = F.relu(self.pointwise_norm(self.pointwise(y)))  # 17
-        # Equation 18, centred: tanh(z) = 2 sigmoid(2z) - 1.
-        return torch.tanh(overall[:, None] / 2 * local).view(views.shape)
+        centred = torch.tanh(overall / 2 * local)  # 18, as 2 sigmoid(overall * local) - 1
+        return centred.transpose(0, 1).contiguous().view(views.shape)
 
 
 class PlainConv(nn.Sequential):
