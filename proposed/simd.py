@@ -24,7 +24,7 @@ Vector = Any  # exists only in compiled code
 intrinsic: Any = extending.intrinsic  # its type stub does not know that callers omit the first argument
 # Kernels allocate nothing, so they go without numba's reference counts ("_nrt").
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-helper = njit(**(OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}))
+helper = njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)  # type: ignore[call-overload]
 
 _I32 = ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_I32, LANES)
