@@ -3,12 +3,14 @@
 import os
 import subprocess
 import sys
+from importlib.metadata import version
 from importlib.util import find_spec
 from types import SimpleNamespace
 
 import pytest
 import torch
 import torch.nn.functional as F
+from packaging.version import Version
 
 from bearingbench.proposed.scan import dispatch, plain
 from bearingbench.proposed.scan.check import TOLERANCE, random_inputs, relative_error
@@ -40,6 +42,8 @@ check(underflowing)
 @needs_triton
 def test_triton_matches_the_oracle_in_its_interpreter():
     """In a new process, since Triton reads the variable as it loads."""
+    if Version(version("triton")) < Version("3.7") and Version(version("numpy")) >= Version("2.4"):
+        pytest.skip("this Triton's interpreter cannot run loops with this NumPy")
     subprocess.run([sys.executable, "-c", INTERPRET], check=True, env=os.environ | {"TRITON_INTERPRET": "1"})
 
 
