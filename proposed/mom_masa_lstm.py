@@ -1,6 +1,7 @@
 """MOM-CNN with MASA-LSTM (Lai et al. 2025, Sensors 25(21):6652). docs/mom-masa-lstm.md gives the reading."""
 
 from collections.abc import Sequence
+from numbers import Integral
 
 import torch
 from torch import Tensor, nn
@@ -83,7 +84,7 @@ class MOMMASALSTM(nn.Module):
 
 
 def _check_count(name: str, value: object, most: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, int) or not 1 <= value <= most:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
         raise ValueError(f"{name} must be a whole number from 1 to {most}, not {value!r}.")
 
 

@@ -1,0 +1,99 @@
+"""What is particular to mom-masa-lstm. test_contract.py has what every model must do."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from forms_agree import assert_forms_agree
+
+from bearingbench.proposed.mom_masa_lstm import MOMMASALSTM
+
+SWITCHES = ("mom_conv", "masa_lstm", "mamba", "state_fusion", "adaptive", "attention")
+VARIANTS = [
+    {},
+    *({switch: False} for switch in SWITCHES),
+    {"mom_conv": False, "masa_lstm": False, "kernel_size": 4},
+    {"channels": ["raw"], "kernel_size": 2, "experts": 1, "heads": 2, "state": 32},
+    {"channels": ["mean", "median"], "kernel_size": 4, "experts": 5, "top_k": 1, "heads": 6},
+    {"kernel_size": 5, "experts": 7, "top_k": 7, "heads": 10, "state": 512},
+    {"dilations": [1, 2, 3, 4], "window": 1001, "in_channels": 3},
+    {"window": 2048},
+]
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+def size(**options):
+    return sum(parameter.numel() for parameter in MOMMASALSTM(**options).parameters())
+
+
+def test_is_the_size_that_the_paper_reports():
+    assert size() == pytest.approx(1.86e6, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{switch: False} for switch in SWITCHES]
+    + [{"channels": ["raw"]}, {"kernel_size": 2}, {"experts": 1}, {"state": 64}],
+    ids=str,
+)
+def test_taking_a_part_away_takes_its_weights(option):
+    assert size(**option) < size()
+
+
+@pytest.mark.parametrize("option", [{"top_k": 1}, {"heads": 4}, {"dilations": [1, 2, 3, 4]}], ids=str)
+def test_an_option_without_weights_of_its_own_changes_the_logits(option):
+    default, changed, x = MOMMASALSTM(), MOMMASALSTM(**option), torch.randn(4, 1, 1024)
+    changed.load_state_dict(default.state_dict())
+    assert not torch.allclose(default(x), changed(x), atol=1e-5)
+
+
+@pytest.mark.parametrize("options", VARIANTS, ids=str)
+def test_every_variant_trains_every_parameter_and_scores_one_window(options):
+    model = MOMMASALSTM(num_classes=4, **options)
+    x = torch.randn(4, options.get("in_channels", 1), options.get("window", 1024))
+    F.cross_entropy(model(x), torch.arange(4)).backward()
+    for name, parameter in model.named_parameters():
+        assert 1e-8 < parameter.grad.abs().max() < torch.inf, name
+
+    x[0] = 0
+    with torch.no_grad():
+        torch.testing.assert_close(torch.cat([model.eval()(each) for each in x.split(1)]), model(x))
+
+
+def test_fused_and_plain_forms_agree_in_outputs_and_gradients():
+    assert_forms_agree(MOMMASALSTM(), torch.randn(8, 1, 1024), tolerance=1e-3)
+
+
+def test_the_lstm_gets_five_different_steps():
+    model, seen = MOMMASALSTM(), []
+    model.context.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
+    model(torch.randn(4, 1, 1024))
+    assert seen[0].shape == (4, 5, 256)
+    assert torch.linalg.matrix_rank(seen[0]).tolist() == [5] * 4
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("window", 10_000),
+        ("channels", []),
+        ("channels", ["raw", "mode"]),
+        ("mamba", "no"),
+        ("kernel_size", 0),
+        ("kernel_size", 2.5),
+        ("experts", True),
+        ("experts", "3"),
+        ("top_k", 4),
+        ("heads", 65),
+        ("state", -1),
+        ("dilations", 2),
+        ("dilations", [1, 2]),
+        ("dilations", [1, 1, 2, 0]),
+    ],
+)
+def test_a_bad_option_is_named(name, value):
+    with pytest.raises(ValueError, match=name):
+        MOMMASALSTM(**{name: value})
