@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from bearingbench.proposed.layers.spectral import (
     BANDS,
     HOP,
+    BandDropout,
     BandLevels,
     RandomStretch,
     fine_spectrum,
@@ -16,13 +17,14 @@ from bearingbench.proposed.layers.spectral import (
 MIN_WINDOW = 128
 WIDTH, KERNEL, STRIDES = 64, 5, (1, 2, 2, 2)  # of the network that reads bursts
 TEMPLATES, MIN_TEMPLATES_PER_CLASS = 80, 4  # the classes share the first number equally
-LOGIT_SCALE = 40.0  # the logit of a perfect match
+LOGIT_SCALE = 30.0  # the logit of a perfect match
 SHARPNESS = 20.0  # how far a class's best template outweighs its others
 
-# Regularisation, in training only.
-LINE_JITTER, LINE_JITTER_SHARE = 0.03, 0.3
+# Regularisation, in training only. Each acts on a share of the windows, so that the rest teach the detail.
+LINE_JITTER, LINE_JITTER_SHARE = 0.03, 0.15
 TIME_JITTER, TIME_JITTER_SHARE = 0.35, 0.5
-BAND_DROPOUT, VIEW_DROPOUT = 0.25, 0.4
+BAND_DROPOUT, BAND_DROPOUT_SHARE = 0.35, 0.4
+VIEW_DROPOUT = 0.25
 
 
 def _unit_length(features: Tensor) -> Tensor:
@@ -87,7 +89,7 @@ class SpecNet(nn.Module):
 
         self.line_jitter = RandomStretch(LINE_JITTER, LINE_JITTER_SHARE * speed_jitter)
         self.time_jitter = RandomStretch(TIME_JITTER, TIME_JITTER_SHARE * speed_jitter)
-        self.band_dropout = nn.Dropout1d(BAND_DROPOUT * band_dropout)
+        self.band_dropout = BandDropout(BAND_DROPOUT, BAND_DROPOUT_SHARE * band_dropout)
         self.view_dropout = VIEW_DROPOUT * view_dropout
 
         features = (

@@ -29,7 +29,7 @@ def _centred(levels: Tensor) -> Tensor:
 
 def frequencies(samples: int) -> int:
     """Bins of a one-sided spectrum padded to a power of two, where ONNX Runtime is fast and exact."""
-    return 2 ** (samples - 1).bit_length() // 2
+    return 2 ** (math.ceil(math.log2(samples)) - 1)
 
 
 def _periodogram(signals: Tensor, bins: int) -> Tensor:
@@ -87,3 +87,19 @@ class RandomStretch(nn.Module):
             levels.gather(2, ((positions.long() + offset) % length).expand_as(levels)) for offset in (0, 1)
         )
         return before + (after - before) * positions.frac()
+
+
+class BandDropout(nn.Module):
+    """In training, a `share` of the batch loses each band with probability `rate`."""
+
+    def __init__(self, rate: float, share: float) -> None:
+        super().__init__()
+        self.rate, self.share = rate, share
+
+    def forward(self, levels: Tensor) -> Tensor:
+        if not (self.training and self.share):
+            return levels
+        batch, bands, _ = levels.shape
+        rates = self.rate * (torch.rand(batch, 1, 1, device=levels.device) < self.share)
+        kept = torch.rand(batch, bands, 1, device=levels.device) >= rates
+        return levels * (kept / (1 - rates))
