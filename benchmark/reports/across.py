@@ -104,10 +104,10 @@ def overview_table(family: Family, snr: float, metric: str, spread: str) -> Tabl
     cells: dict[tuple[str, str], Cell] = {}
     for sheet in sheets:
         sheet.add_scores(Column(""), metric, [snr], snr)
-        for row, (label, score) in zip(sheet.rows, sheet.cells, strict=True):
-            marks = score.marks + "".join(mark for mark in label.marks if mark in PER_DATASET_MARKS)
+        for row, (name_cell, cell) in zip(sheet.rows, sheet.cells, strict=True):
+            marks = cell.marks + "".join(mark for mark in name_cell.marks if mark in PER_DATASET_MARKS)
             unranked = Cell(f"{row.done} of {row.planned}")
-            cells[sheet.board.name, row.label] = replace(score, marks=marks) if row.complete else unranked
+            cells[sheet.board.name, row.label] = replace(cell, marks=marks) if row.complete else unranked
     largest = max(family.boards, key=lambda board: len(board.rows))
     order = {row.label: index for index, (_, row) in enumerate(largest.ranking(metric, [snr]))}
     lines = []

@@ -60,7 +60,7 @@ class Row:
 
     def sample(self, metric: str, snrs: Sequence[float]) -> Sample:
         """The metric, averaged over `snrs`, for each seed; or for each fold, where there are several."""
-        units = defaultdict(list)
+        units: dict[int, list[float]] = defaultdict(list)
         for fold, seed in self.repeats(snrs):
             unit = fold if len(self.runs[0].data.folds) > 1 else seed
             units[unit] += [getattr(self.scores[snr][fold, seed], metric) for snr in snrs]

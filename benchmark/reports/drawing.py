@@ -21,7 +21,7 @@ from bearingbench.reports.table import one_line
 FONT = "DejaVu Sans"  # it ships with matplotlib, so figures are the same everywhere
 WIDTH = 7.2  # inches: two columns of a paper
 DPI = 130
-PNG_COLOURS = 128
+PNG_COLOURS = 256
 
 # Seaborn's colour-blind palette without its faint yellow and look-alike tan, and with black.
 COLOURS = [*(seaborn.color_palette("colorblind")[index] for index in (0, 1, 2, 3, 4, 9, 7)), (0.1, 0.1, 0.1)]
@@ -38,7 +38,7 @@ class Picture:
 
 @contextmanager
 def style() -> Iterator[None]:
-    settings = {
+    settings: dict[Any, Any] = {
         "font.family": FONT,
         "text.parse_math": False,  # a dollar sign in a name is a dollar sign
         "pdf.fonttype": 42,  # publishers refuse type 3
@@ -47,7 +47,10 @@ def style() -> Iterator[None]:
         "grid.color": "0.9",
         "figure.constrained_layout.use": True,
     }
-    theme = {**seaborn.axes_style("whitegrid"), **seaborn.plotting_context("paper", font_scale=0.9)}
+    theme: dict[Any, Any] = {
+        **seaborn.axes_style("whitegrid"),
+        **seaborn.plotting_context("paper", font_scale=0.9),
+    }
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(theme | settings)

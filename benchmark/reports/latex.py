@@ -9,8 +9,8 @@ from pylatexenc.latexencode import RULE_DICT, UnicodeToLatexConversionRule, Unic
 from bearingbench.reports.table import Cell, Table, one_line
 
 PREAMBLE = "% Needs \\usepackage{booktabs,graphicx}\n"
-PANEL_CHARACTERS = 135  # a wider table is stacked in panels, so that fitting it leaves the type legible
-PAGE_LINES = 42  # a longer one goes on in further floats
+PANEL_CHARACTERS = 120  # a wider table is stacked in panels, so that fitting it leaves the type legible
+PAGE_LINES = 47  # a longer one goes on in further floats
 LINE_CHARACTERS = 75  # of a caption
 FEWEST_ROWS = 5  # in a float
 SMALL = 0.75  # the width of a spread's characters, against the others
@@ -100,7 +100,7 @@ def _pages(table: Table, panels: int, notes: Sequence[str]) -> Iterator[range]:
     room = max((PAGE_LINES - prose) // panels - 2, FEWEST_ROWS)
     start, total = 0, len(table.rows)
     while start < total:
-        stop, used = start, 0
+        stop, used = start, 0.0
         while stop < total and used < room:
             stop, used = stop + 1, used + 1 + 1.5 * (stop in table.blocks)
         if stop < total:

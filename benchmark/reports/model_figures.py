@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
 from sklearn.manifold import TSNE
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from bearingbench.proposed.forms import plain_forms
 from bearingbench.proposed.layers.channels import CHANNELS, FilteredChannels
@@ -70,32 +71,40 @@ def _network(row: Row, snr: float, fold: int, results: Results) -> tuple[RunReco
 
 
 @torch.no_grad()
-def _calls(
-    model: nn.Module, kinds: tuple[type[nn.Module], ...], inputs: Tensor
-) -> list[tuple[str, Tensor, Tensor]]:
-    """The name, input and output of each layer of these kinds, in the order in which they run."""
-    calls = []
-    hooks = [
-        layer.register_forward_hook(
-            lambda _, given, output, name=name: calls.append((name, given[0], output.clone()))
-        )
-        for name, layer in model.named_modules()
-        if isinstance(layer, kinds)
-    ]
-    with plain_forms():
-        model(inputs)
-    for hook in hooks:
-        hook.remove()
-    if not calls:
-        raise UserError(f"The model has no {' or '.join(kind.__name__ for kind in kinds)} layer.")
-    return calls
-
-
 def _features(model: nn.Module, inputs: Tensor) -> np.ndarray:
-    batches = inputs.split(max(1, BATCH_SAMPLES // inputs[0].numel()))
-    return torch.cat(
-        [_calls(model, (nn.Linear,), each)[-1][1].reshape(len(each), -1) for each in batches]
-    ).numpy()
+    """What enters the linear layer that runs last."""
+    latest: dict[str, Tensor] = {}
+    for layer in model.modules():
+        if isinstance(layer, nn.Linear):
+            layer.register_forward_pre_hook(lambda _, given: latest.update(input=given[0]))
+    features = []
+    for batch in inputs.split(max(1, BATCH_SAMPLES // inputs[0].numel())):
+        model(batch)
+        if not latest or len(latest["input"]) != len(batch):
+            raise UserError("The model does not end in an nn.Linear layer.")
+        features.append(latest["input"].flatten(1))
+    return torch.cat(features).numpy()
+
+
+class _FirstConvolution(TorchFunctionMode):
+    """Keeps the output of the first learned convolution, which a model may call without a module."""
+
+    output: Tensor | None = None
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        if self.output is None and func in (torch.conv1d, torch.conv2d) and result.requires_grad:
+            self.output = result.detach().clone()
+        return result
+
+
+def first_feature_maps(model: nn.Module, window: Tensor) -> np.ndarray:
+    """As (filters, positions) or (filters, height, width)."""
+    with torch.enable_grad(), plain_forms(), _FirstConvolution() as first:
+        model(window)
+    if first.output is None:
+        raise UserError("The model has no convolution.")
+    return first.output[0].squeeze(1).numpy()
 
 
 def embedding_figure(data: TestData, row: Row, results: Results) -> Picture:
@@ -136,8 +145,7 @@ def feature_maps_figure(data: TestData, row: Row, results: Results) -> Picture:
     maps = {}
     for snr in snrs:
         run, model = _network(row, snr, data.fold, results)
-        layer, _, output = _calls(model, (nn.Conv1d, nn.Conv2d), data.noisy(window, snr, run.spec.seed))[0]
-        maps[snr] = output[0].numpy()
+        maps[snr] = first_feature_maps(model, data.noisy(window, snr, run.spec.seed))
     if maps[snrs[0]].ndim == 2:
         images = [(wording.snr_name(snr), each) for snr, each in maps.items()]
         figure, panels = drawing.grid(len(images), len(images), 2, sharey=True)
@@ -161,7 +169,7 @@ def feature_maps_figure(data: TestData, row: Row, results: Results) -> Picture:
         axes.grid(False)
     figure.colorbar(shown, ax=panels)
     caption = (
-        f"The output of the first convolution of {row.label} ({layer}), for one test window of class "
+        f"The output of the first convolution of {row.label}, for one test window of class "
         f"{board.data.classes[window.labels[0]]}."
     )
     return Picture(f"maps-{board.name}-{wording.slug(row.label)}", caption, figure)

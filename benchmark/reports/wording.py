@@ -92,7 +92,9 @@ def setting_facts(setting: Setting) -> dict[str, str]:
     """Every field of a setting, nested ones too, under the name that a reader knows it by."""
     facts = {}
     for name, value in setting.model_dump(mode="json").items():
-        leaves = {(name, key): leaf for key, leaf in value.items()} if isinstance(value, dict) else {}
+        leaves: dict[tuple[str, ...], Any] = (
+            {(name, key): leaf for key, leaf in value.items()} if isinstance(value, dict) else {}
+        )
         for path, leaf in (leaves or {(name,): value}).items():
             words = (SETTING_NAMES.get(part, part.replace("_", " ")) for part in path)
             facts[" ".join(words).strip()] = value_text(leaf)

@@ -7,9 +7,11 @@ import subprocess
 
 import made_records as made
 import pytest
+import torch
 
 import bearingbench as bb
 from bearingbench.reports import api, page
+from bearingbench.reports.model_figures import first_feature_maps
 from bearingbench.store import Results
 
 SCRIPT = "<script>document.title='ran'</script> $x^$"
@@ -73,3 +75,9 @@ def test_weights_give_signals_embeddings_and_feature_maps(tmp_path):
     bb.run("demo", models=["wdcnn"], budget="smoke", snr=[0], workers=1, out=tmp_path / "runs")
     out = api.report(tmp_path / "runs", out=tmp_path / "out").parent
     assert {"signals-demo", "tsne-demo-wdcnn", "maps-demo-wdcnn"} <= figures(out)
+
+
+@pytest.mark.parametrize(("name", "positions"), [("wdcnn", 64), ("mdw-mamba", 512), ("mom-masa-lstm", 1024)])
+def test_feature_maps_are_of_the_layer_nearest_the_signal(name, positions):
+    maps = first_feature_maps(bb.create_model(name, num_classes=4).eval(), torch.randn(1, 1, 1024))
+    assert maps[0].size == positions
