@@ -9,6 +9,7 @@ from bearingbench.protocols.errors import UserError
 from bearingbench.running.runner import Runner
 from bearingbench.store import read_results
 from bearingbench.studies.api import sensitivity
+from bearingbench.studies.registry import load_study
 from bearingbench.zoo import registry
 
 
@@ -47,9 +48,8 @@ def test_learning_rates_gives_the_runner_every_networks_runs_at_once(plugin, man
     monkeypatch.setattr(Runner, "complete", lambda self, runs: batches.append(runs) or complete(self, runs))
     frame = sensitivity("learning-rates", manifest, out=out, **INLINE)
     assert frame.model.unique().tolist() == ["net", "bare"]
-    assert [[run.job.spec.learning_rate for run in runs] for runs in batches] == [
-        [0.1, 0.0004, 0.002, 0.01] * 2
-    ]
+    rates = [0.1, *load_study("learning-rates").factors["learning_rate"]]
+    assert [[run.job.spec.learning_rate for run in runs] for runs in batches] == [rates * 2]
 
 
 def test_a_grid_takes_every_combination_also_of_lists(write_study, out):
