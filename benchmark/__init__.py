@@ -4,8 +4,9 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-# Set before either library can be imported: the harness contacts no host that the user did not name.
+# Set before these libraries can be imported: the harness contacts no host that the user did not name.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 
 if TYPE_CHECKING:

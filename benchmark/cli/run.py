@@ -78,15 +78,7 @@ def ui(
     if not tracker.database.exists():
         raise UserError(f"No runs in {out}. Name the folder that `run` had as --out.")
     print(f"MLflow is at http://127.0.0.1:{port} (Ctrl-C stops it).", flush=True)
-    os.environ.setdefault(
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false"
-    )  # several processes that we never use
-    arguments = [
-        "--backend-store-uri",
-        sqlite_uri(tracker.database),
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-    ]
-    os.execv(sys.executable, [sys.executable, "-m", "mlflow", "server", "--workers", "1", *arguments])
+    os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")  # spares several idle processes
+    server_command = [sys.executable, "-m", "mlflow", "server", "--workers", "1", "--host", "127.0.0.1"]
+    arguments = ["--port", str(port), "--backend-store-uri", sqlite_uri(tracker.database)]
+    os.execv(sys.executable, server_command + arguments)

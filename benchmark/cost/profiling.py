@@ -86,7 +86,7 @@ def _profile_network(model: nn.Module, windows: torch.Tensor, device: torch.devi
             _check_input(call, tuple(windows.shape))
         macs, uncounted = count_macs(network, windows)
         with torch.inference_mode():
-            latency = _latency_ms(call)
+            latency = latency_ms_of(call)
     params = sum(parameter.numel() for parameter in network.parameters() if parameter.requires_grad)
     return Cost(params, macs, None if macs is None else 2 * macs, uncounted, *latency)
 
@@ -110,7 +110,7 @@ def _profile_estimator(estimator: Any, window: np.ndarray) -> Cost:
             noise = np.random.default_rng(1).standard_normal((100, window.size), dtype=np.float32)
             estimator = clone(estimator).fit(noise, np.arange(len(noise)) % 10)
         _check_input(lambda: estimator.predict(window), window.shape)
-        return Cost(None, None, None, (), *_latency_ms(lambda: estimator.predict(window)))
+        return Cost(None, None, None, (), *latency_ms_of(lambda: estimator.predict(window)))
     finally:
         np.random.set_state(random_state)
 
@@ -125,7 +125,7 @@ def _check_input(call: Callable[[], object], shape: tuple[int, ...]) -> None:
         ) from error
 
 
-def _latency_ms(call: Callable[[], object]) -> tuple[float, float]:
+def latency_ms_of(call: Callable[[], object]) -> tuple[float, float]:
     """The median and the 95th percentile of one call."""
     for _ in range(WARM_UP_CALLS):
         call()

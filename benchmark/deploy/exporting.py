@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from torch import nn
 
-from bearingbench.cost.profiling import _latency_ms
+from bearingbench.cost.profiling import latency_ms_of
 from bearingbench.deploy.card import ModelCard
 from bearingbench.deploy.graph import to_onnx
 from bearingbench.deploy.network import torch_classifier
@@ -82,6 +82,6 @@ def export_network(run: RunRecord, network: nn.Module, path: Path) -> Export:
             f"`bearingbench diagnose {run.id} RECORDING` works without an export."
         ) from error
     window = _fresh_windows(exported.card)[:1]
-    latency = _latency_ms(lambda: exported.logits(window))
+    latency = latency_ms_of(lambda: exported.logits(window))
     write_atomically(path, content)
     return Export(path, exported.card, len(content), gap, *latency)

@@ -21,7 +21,10 @@ def save_weights(model: nn.Module) -> bytes:
 
 
 def load_weights(model: nn.Module, weights: bytes) -> None:
-    model.load_state_dict(safetensors.torch.load(weights))
+    try:
+        model.load_state_dict(safetensors.torch.load(weights))
+    except RuntimeError as error:
+        raise UserError(f"The stored weights do not fit the model as it is now: {error}") from error
 
 
 def restore_model(run: RunRecord, weights: bytes) -> nn.Module:

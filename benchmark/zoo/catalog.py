@@ -26,6 +26,7 @@ BUILT_IN = (
         "Cui et al. 2026",
         "cui2026",
         bf16=True,
+        windows_per_s=700,
         search_space={
             "depth": [1, 2, 4, 8],
             "kernel_size": [3, 5, 7],
