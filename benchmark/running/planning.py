@@ -97,6 +97,8 @@ class PlannedRun:
             parts.append(f"fold {spec.fold}")
         if spec.train_snr is not None:
             parts.append(f"trained at {spec.train_snr:g} dB")
+        elif spec.setting.train_noise.regime == "clean":
+            parts.append("trained clean")
         return " ".join(parts)
 
 
@@ -118,7 +120,7 @@ def plan_runs(
     learning_rate = protocol.recipe.learning_rate or entry.learning_rate
     usual = {"learning_rate": learning_rate, "weight_decay": protocol.recipe.weight_decay}
     options = for_builder | {name: value for name, value in for_optimizer.items() if value != usual[name]}
-    model = pack(entry, experiment.shape, options)
+    model = pack(entry, experiment.shape)
     cost_key = digest(entry.name, model.version, for_builder, experiment.shape)
 
     grid = tuple(dict.fromkeys(protocol.test_noise.snrs))

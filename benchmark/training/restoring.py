@@ -34,7 +34,7 @@ def restore_model(run: RunRecord, weights: bytes) -> nn.Module:
         raise UserError(f"Run {run.id} is of {spec.model!r}, a plug-in: name its file with --plugin.")
     entry = model_entry(spec.model)
     shape = Shape(len(run.data.classes), spec.setting.window, run.data.sample_rate, run.data.channels)
-    version = pack(entry, shape, spec.options).version
+    version = pack(entry, shape).version
     if version != spec.model_version:
         raise UserError(
             f"Run {run.id} trained version {spec.model_version} of {spec.model}, not the present {version}. "

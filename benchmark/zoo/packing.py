@@ -3,12 +3,10 @@
 import pickle
 import sys
 import tempfile
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import cloudpickle
 
@@ -44,7 +42,7 @@ class PackedModel:
         return pickle.loads(self.pickled_entry)
 
 
-def pack(entry: ModelEntry, shape: Shape, options: Mapping[str, Any]) -> PackedModel:
+def pack(entry: ModelEntry, shape: Shape) -> PackedModel:
     if isinstance(entry.builder, str):
         return PackedModel(entry.version, pickle.dumps(entry))
     import torch
@@ -62,5 +60,5 @@ def pack(entry: ModelEntry, shape: Shape, options: Mapping[str, Any]) -> PackedM
         ) from error
     shapes = None
     with suppress(Exception), torch.random.fork_rng(devices=[]):  # a worker reports what is wrong with it
-        shapes = parameter_shapes(build(entry, shape, options))
+        shapes = parameter_shapes(build(entry, shape, {}))  # so that options do not change the version
     return PackedModel(digest(code, shapes)[:8], pickled_entry, tuple(sources))

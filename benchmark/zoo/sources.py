@@ -48,7 +48,7 @@ def local_sources(modules: Iterable[str], own_package: str = "") -> list[Source]
     waiting = list(modules)
     while waiting:
         module = waiting.pop()
-        if not module or module in seen:
+        if module in seen or module.partition(".")[0] in ("", "bearingbench"):
             continue
         seen.add(module)
         waiting.append(module.rpartition(".")[0])

@@ -72,7 +72,7 @@ def test_what_the_user_sets_is_not_searched(plugin, manifest, out):
 
 def test_each_fold_is_tuned_without_the_others(plugin, manifest, out):
     manifest.write_text(manifest.read_text().replace("split", "condition"))
-    frame = tune(manifest, "bare", trials=4, split="condition", out=out, **INLINE)
+    frame = tune(manifest, "net", trials=4, split="condition", out=out, **INLINE)
     results = read_results([out])
     runs = {run.id: run for run in results.runs}
     chosen = {}
@@ -83,7 +83,7 @@ def test_each_fold_is_tuned_without_the_others(plugin, manifest, out):
     assert {row.fold: json.loads(row.options) for row in frame.itertuples()} == chosen
     assert chosen[0] != chosen[1] or chosen[0] != chosen[2]
     (board,) = make_boards(results)
-    assert [(row.label, row.complete) for row in board.rows] == [("bare (tuned)", True)]
+    assert [(row.label, row.complete) for row in board.rows] == [("net (tuned)", True)]
 
 
 def test_under_matched_noise_the_noisiest_run_decides_on_pruning(plugin, manifest, out):

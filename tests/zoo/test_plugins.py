@@ -72,7 +72,7 @@ def test_editing_a_file_or_its_helper_makes_a_new_run_and_a_new_row(manifest, ou
 
 def test_a_packed_model_needs_none_of_its_files(plugin):
     load_plugins([plugin])
-    packed = pack(registry.model_entry("mine"), SHAPE, {})
+    packed = pack(registry.model_entry("mine"), SHAPE)
     plugin.parent.rename(plugin.parent.with_name("gone"))
     code = "import pickle, sys; print(pickle.load(sys.stdin.buffer).unpack().builder(2, 8)[1])"
     done = subprocess.run([sys.executable, "-c", code], input=pickle.dumps(packed), capture_output=True)
@@ -107,7 +107,7 @@ def build(num_classes, window):
 def test_a_notebooks_model_is_versioned_by_the_code_that_it_reaches(old, new, is_same):
     def version(cell):
         exec(cell, {"__name__": "__main__"})
-        versions = {pack(registry.model_entry("cell"), SHAPE, {}).version for _ in range(2)}
+        versions = {pack(registry.model_entry("cell"), SHAPE).version for _ in range(2)}
         assert len(versions) == 1
         return versions
 
