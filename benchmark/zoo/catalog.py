@@ -12,6 +12,10 @@ BUILT_IN = (
         "paper",
         "Lai et al. 2025",
         "lai2025",
+        learning_rate=2e-3,
+        bf16=True,
+        windows_per_s=650,
+        developed_on=("cwru",),
         search_space={
             "kernel_size": [2, 3, 4, 5],
             "experts": [1, 3, 5, 7],
@@ -25,6 +29,7 @@ BUILT_IN = (
         "paper",
         "Cui et al. 2026",
         "cui2026",
+        learning_rate=2e-3,
         bf16=True,
         windows_per_s=700,
         search_space={
@@ -40,6 +45,8 @@ BUILT_IN = (
         "original",
         "bearingbench",
         "bearingbench",
+        learning_rate=2e-3,
+        windows_per_s=3000,
         developed_on=("cwru", "hitsm"),
     ),
     ModelEntry(
@@ -158,5 +165,6 @@ BUILT_IN = (
         "Vieira et al. 2025",
         "vieira2025",
         windows_per_s=800,
+        developed_on=("cwru",),
     ),
 )
