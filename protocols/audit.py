@@ -190,7 +190,9 @@ def _shared(folds: Sequence[Fold], groups: Sequence[str | None]) -> Shared | Non
 
     def among(*parts: Windows) -> set[str]:
         return {
-            str(groups[index]) for part in parts for index in np.flatnonzero(np.bincount(part.recordings))
+            str(groups[index])
+            for part in parts
+            for index in np.flatnonzero(np.bincount(part.recordings)).tolist()
         }
 
     found = []

@@ -52,11 +52,11 @@ class Data(Section):
 
     dataset: str | None = None
     manifest: str | None = None
-    sample_rate: float | None = Field(None, gt=0, le=1e7)  # none: the lowest among the recordings
+    sample_rate: float | None = Field(default=None, gt=0, le=1e7)  # none: the lowest among the recordings
     channel: Names = ()  # for a manifest's rows that name none
     include: Names = ()  # patterns; none: every recording
     exclude: Names = ()
-    last: int | None = Field(None, ge=1)  # keep only the last recordings of each bearing
+    last: int | None = Field(default=None, ge=1)  # keep only the last recordings of each bearing
     classes: dict[str, Names] = {}  # the patterns of each class; none: the recordings' own labels
 
     @model_validator(mode="after")
@@ -75,9 +75,11 @@ class Split(Section):
     shares: tuple[float, float, float] = (0.7, 0.1, 0.2)  # training, validation, test
     folds: tuple[Names, ...] = ()  # the patterns that each fold holds out; none: dealt evenly
     claims: tuple[Separation, ...] = ()  # kept apart, beyond what the kind implies
-    windows_per_class: int | None = Field(None, ge=2)  # random: exactly so many if they overlap, else at most
+    windows_per_class: int | None = Field(
+        default=None, ge=2
+    )  # random: exactly so many if they overlap, else at most
     overlap: bool = False  # random: windows start anywhere
-    seed: int = Field(0, ge=0)  # random
+    seed: int = Field(default=0, ge=0)  # random
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
@@ -97,13 +99,13 @@ class TrainNoise(Section):
     regime: Literal["clean", "matched", "mixed"] = "mixed"
     kind: NoiseKind = "white"
     snr_range: tuple[float, float] = (-9.0, 9.0)  # mixed: SNR is uniform between these
-    clean_share: float = Field(0.1, ge=0, le=1)  # mixed: the share of windows left clean
+    clean_share: float = Field(default=0.1, ge=0, le=1)  # mixed: the share of windows left clean
     fresh: bool = True  # false: each window keeps one draw for the whole run
 
 
 class TestNoise(Section):
     kind: NoiseKind = "white"
-    snrs: tuple[Snr, ...] = Field((CLEAN, 6.0, 3.0, 0.0, -3.0, -6.0, -9.0, -12.0), min_length=1)
+    snrs: tuple[Snr, ...] = Field(default=(CLEAN, 6.0, 3.0, 0.0, -3.0, -6.0, -9.0, -12.0), min_length=1)
 
 
 class Recipe(Section):
@@ -111,19 +113,21 @@ class Recipe(Section):
 
     optimizer: Literal["adamw", "sgd"] = "adamw"
     schedule: Literal["one-cycle", "cosine", "constant"] = "one-cycle"
-    learning_rate: float | None = Field(None, gt=0)  # none: each model's own default
-    weight_decay: float = Field(0.01, ge=0)
-    momentum: float = Field(0.0, ge=0, lt=1)  # of SGD
-    batch_size: int = Field(32, ge=2)
-    epochs: int | None = Field(None, ge=1)  # a paper's own length, which is then the full budget
-    patience: int | None = Field(None, ge=1)  # stop after so many epochs without a better validation loss
+    learning_rate: float | None = Field(default=None, gt=0)  # none: each model's own default
+    weight_decay: float = Field(default=0.01, ge=0)
+    momentum: float = Field(default=0.0, ge=0, lt=1)  # of SGD
+    batch_size: int = Field(default=32, ge=2)
+    epochs: int | None = Field(default=None, ge=1)  # a paper's own length, which is then the full budget
+    patience: int | None = Field(
+        default=None, ge=1
+    )  # stop after so many epochs without a better validation loss
     selection: Literal["macro-f1", "last"] = "macro-f1"
 
 
 class Budget(Section):
     name: str = "custom"
     windows: int = Field(ge=1)  # training windows a run
-    seeds: int = Field(3, ge=1)
+    seeds: int = Field(default=3, ge=1)
 
 
 BUDGETS = {
@@ -149,11 +153,11 @@ class Protocol(Section):
     version: int = 1
     description: str = ""
     data: Data
-    window: int = Field(1024, ge=16, le=2**20)
+    window: int = Field(default=1024, ge=16, le=2**20)
     split: Split = Split()
     train_noise: TrainNoise = TrainNoise()
     test_noise: TestNoise = TestNoise()
     recipe: Recipe = Recipe()
     budget: Annotated[Budget, BeforeValidator(_named_budget)] = BUDGETS["quick"]
-    seeds: int | None = Field(None, ge=1, le=1000)  # none: the budget's
+    seeds: int | None = Field(default=None, ge=1, le=1000)  # none: the budget's
     models: tuple[str, ...] = ()  # none: the whole zoo

@@ -1,5 +1,7 @@
 """How well a feature that says nothing of the fault predicts the class."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bearingbench.protocols.corpus import Corpus, Fold, Windows
@@ -11,6 +13,9 @@ NEIGHBOURS = 5
 
 def shortcut_scores(corpus: Corpus, fold: Fold) -> dict[str, float]:
     """Balanced test accuracy of a nearest-neighbour vote on each feature alone."""
+    if isinstance(corpus.samples, np.memmap):
+        # A map of its own, which closes on return: otherwise the pages read here stay in this process.
+        corpus = replace(corpus, samples=np.load(str(corpus.samples.filename), mmap_mode="r"))
     train, test = (_probe(part, len(corpus.classes)) for part in (fold.train, fold.test))
     known, asked = _features(corpus, train), _features(corpus, test)
     members = np.eye(len(corpus.classes))[train.labels]

@@ -53,11 +53,15 @@ def test_every_window_traces_back_to_its_file_and_label(layouts, name):
 
 
 @pytest.mark.parametrize("name", EVERY_PROTOCOL)
-def test_every_protocol_runs_on_its_fixture(layouts, tmp_path_factory, name):
-    folder, _ = layouts(load_protocol(name).data.dataset)
+def test_every_protocol_runs_on_its_fixture(layouts, tmp_path_factory, tmp_path, name):
+    protocol, source = load_protocol(name), name
+    folder, _ = layouts(protocol.data.dataset)
+    if protocol.split.overlap:  # scoring the paper's thousands of validation windows takes too long here
+        source = tmp_path / f"{name}.toml"
+        source.write_text(f"extends = '{name}'\nsplit.windows_per_class = 20")
     out = tmp_path_factory.getbasetemp() / "fixture-runs"  # shared, so that costs are measured once
     results = bb.run(
-        name,
+        source,
         ["wdcnn"],
         budget="smoke",
         snr=0,
