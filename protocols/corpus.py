@@ -20,6 +20,8 @@ class Recording:
     bearing: str | None = None
     condition: str | None = None
     rpm: float | None = None
+    source_rate: float | None = None  # before resampling
+    part: str | None = None  # train, validation or test, in the user's own split
 
 
 @dataclass(frozen=True)

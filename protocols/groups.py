@@ -91,7 +91,7 @@ def _groups_of_classes(corpus: Corpus, groups: dict[str, list[int]]) -> list[lis
 
 
 def _marked(corpus: Corpus, part: str) -> set[int]:
-    return {index for index, each in enumerate(corpus.recordings) if getattr(each, "part", None) == part}
+    return {index for index, each in enumerate(corpus.recordings) if each.part == part}
 
 
 def _name(held: Iterable[str]) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from bearingbench.protocols.cache import SampleWriter, cached
-from bearingbench.protocols.corpus import Corpus
+from bearingbench.protocols.corpus import Corpus, Recording
 from bearingbench.protocols.datasets import simulator
 from bearingbench.protocols.datasets.registry import find_dataset
 from bearingbench.protocols.errors import UserError
@@ -13,7 +13,7 @@ from bearingbench.protocols.origins import MissingData as MissingData
 from bearingbench.protocols.origins import Origin, find_origin
 from bearingbench.protocols.schema import Data, Protocol
 from bearingbench.protocols.signals import Signal, varying
-from bearingbench.protocols.sources import LoadedRecording, Source, select
+from bearingbench.protocols.sources import Source, select
 
 READER_VERSION = 1  # raise it when the same file would give other samples
 
@@ -42,7 +42,7 @@ def load_corpus(protocol: Protocol, data_dir: Path | None = None, allow_partial:
     if missing and not allow_partial:
         raise origin.lacks(missing, " To go on without them, pass --allow-partial.")
     recordings = tuple(
-        LoadedRecording(
+        Recording(
             name=source.name,
             label=classes.index(source.label),
             bearing=source.bearing,

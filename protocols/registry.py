@@ -31,7 +31,8 @@ def list_suites() -> dict[str, tuple[str, ...]]:
 
 def load_protocol(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Protocol:
     """The protocol of a name, a TOML file or a manifest, with nested `overrides` merged over it."""
-    fields = _merged(_fields(str(source), Path(), ()), overrides or {})
+    own = _fields(str(source), Path(), ())
+    fields = _merged(own, overrides or {})
     protocol = validated(Protocol, {"name": ""} | fields, source)
     if protocol.data.manifest and "kind" not in protocol.split.model_fields_set:
         from bearingbench.protocols.manifest import read_manifest
@@ -41,7 +42,13 @@ def load_protocol(source: str | Path, overrides: Mapping[str, Any] | None = None
                 Protocol, {"name": ""} | _merged(fields, {"split": {"kind": "given"}}), source
             )
     name = protocol.name or f"{Path(source).stem}-{protocol.split.kind}"
+    if protocol.name and _split_kind(fields) != _split_kind(own):
+        name += f" split by {protocol.split.kind}"  # so that no table passes it off as the original
     return protocol.model_copy(update={"name": name})
+
+
+def _split_kind(fields: Mapping[str, Any]) -> str:
+    return fields.get("split", {}).get("kind", "time")
 
 
 def read_toml(path: str | Path) -> dict[str, Any]:

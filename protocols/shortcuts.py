@@ -39,7 +39,7 @@ def _probe(windows: Windows, classes: int) -> Windows:
 
 
 def _features(corpus: Corpus, windows: Windows) -> dict[str, np.ndarray]:
-    rates = np.array([getattr(each, "source_rate", None) or corpus.sample_rate for each in corpus.recordings])
+    rates = np.array([each.source_rate or corpus.sample_rate for each in corpus.recordings])
     lengths = np.array([each.length for each in corpus.recordings])
     heads = Windows(windows.starts, windows.recordings, windows.labels, min(windows.length, PROBED_SAMPLES))
     spread = corpus.cut(heads).std(axis=-1, dtype=np.float64).mean(axis=-1)

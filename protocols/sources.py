@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from bearingbench.protocols.corpus import Recording
 from bearingbench.protocols.errors import UserError, unknown_name
 from bearingbench.protocols.schema import Data
 
@@ -25,14 +24,6 @@ class Source:
     rpm: float | None = None
     part: str | None = None  # train, validation or test, in the user's own split
     length: int | None = None  # in samples, where it is published
-
-
-@dataclass(frozen=True)
-class LoadedRecording(Recording):
-    """A recording with what the split and the audit need to know of its source."""
-
-    source_rate: float | None = None
-    part: str | None = None
 
 
 def natural_order(name: str) -> list[str | int]:

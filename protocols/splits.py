@@ -57,7 +57,7 @@ def with_validation(corpus: Corpus, fold: Fold) -> Fold:
             (validates if position % 8 == 1 else trains)[own] = True
     if not validates.any():
         raise UserError(f"{corpus.dataset} has too few training windows to set some aside for validation.")
-    return Fold(fold.name, train[trains], _thinned(train[validates], MAX_VALIDATION), fold.test)
+    return Fold(fold.name, train[trains], thinned(train[validates], MAX_VALIDATION), fold.test)
 
 
 def _parts(split: Split) -> int:
@@ -121,8 +121,8 @@ def _fold(name: str, corpus: Corpus, window: int, *parts: Sequence[Span]) -> Fol
     return Fold(
         name,
         _windows(corpus, train, window, stride),
-        _thinned(_windows(corpus, validation, window, window), MAX_VALIDATION),
-        _thinned(_windows(corpus, test, window, window), MAX_TEST),
+        thinned(_windows(corpus, validation, window, window), MAX_VALIDATION),
+        thinned(_windows(corpus, test, window, window), MAX_TEST),
     )
 
 
@@ -143,7 +143,7 @@ def _evenly(count: int, keep: int) -> np.ndarray:
     return np.arange(min(keep, count)) * count // min(keep, count)
 
 
-def _thinned(windows: Windows, most: int) -> Windows:
+def thinned(windows: Windows, most: int) -> Windows:
     """About `most` windows, evenly spaced, with each class keeping its share."""
     if len(windows) <= most:
         return windows

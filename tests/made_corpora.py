@@ -2,18 +2,15 @@
 
 import numpy as np
 
-from bearingbench.protocols.corpus import Corpus
+from bearingbench.protocols.corpus import Corpus, Recording
 from bearingbench.protocols.schema import Protocol
-from bearingbench.protocols.sources import LoadedRecording
 
 
 def made_corpus(rows, samples=None):
     """From rows of a recording's fields. A `label` and a `length` are required."""
     recordings, start = [], 0
     for index, row in enumerate(rows):
-        recordings.append(
-            LoadedRecording(**{"name": f"r{index}", "digest": str(index), "start": start} | row)
-        )
+        recordings.append(Recording(**{"name": f"r{index}", "digest": str(index), "start": start} | row))
         start += row["length"]
     if samples is None:
         samples = np.random.default_rng(0).standard_normal((1, start), dtype=np.float32)

@@ -29,7 +29,7 @@ def stored_network(folder, name, channels=1, options=None, **more):
         {0.0: 0.8, 6.0: 0.9},
         data={"channels": channels},
         options=options,
-        model_version=pack(model_entry(name), shape, options).version,
+        model_version=pack(model_entry(name), shape).version,
         **more,
     ).model_copy(update={"weights_sha256": hashlib.sha256(weights).hexdigest()})
     store = Store(folder)

@@ -1,6 +1,7 @@
 """The command line. A command imports what it needs when it runs, so that `--help` is instant."""
 
 import importlib
+import io
 import sys
 import warnings
 
@@ -14,6 +15,8 @@ COMMAND_MODULES = ("run", "listing", "tables", "studies", "data", "profile", "de
 def main() -> None:
     for name in COMMAND_MODULES:
         importlib.import_module(f"bearingbench.cli.{name}")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label that the terminal lacks is no error
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app.app(prog_name="bearingbench")

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from bearingbench.protocols.corpus import Corpus
 from bearingbench.protocols.hashing import stream_seed
+from bearingbench.protocols.splits import thinned
 from bearingbench.records import Checkpoint, Training
 from bearingbench.training.batches import training_batches, with_fixed_noise
 from bearingbench.training.job import Job, ReportProgress
@@ -23,6 +24,7 @@ from bearingbench.zoo.entry import ModelEntry
 from bearingbench.zoo.options import split_options
 
 CHECKS = 10  # validations a run
+FEWEST_VALIDATED = 200
 RISING_MARGIN = 0.01  # of macro-F1, gained in the last fifth of a run
 ESTIMATOR_SAMPLES = 2**26  # the most that a scikit-learn model is fitted on: 65,536 windows of 1024
 
@@ -42,7 +44,8 @@ class _Validation:
     """The validation windows under one fixed draw of the training noise."""
 
     def __init__(self, job: Job, corpus: Corpus) -> None:
-        windows = job.fold.validation
+        # At a tiny budget, scoring every window would take far longer than the training.
+        windows = thinned(job.fold.validation, max(FEWEST_VALIDATED, job.training_windows // CHECKS))
         self.labels, self.classes, self.device = windows.labels, len(corpus.classes), job.device
         self.inputs = with_fixed_noise(corpus, windows, job.spec, "validation") if len(windows) else None
 

@@ -7,6 +7,7 @@ from pandas.testing import assert_frame_equal
 from small_runs import run_inline, weight_hashes, weight_times, write_manifest
 
 import bearingbench as bb
+from bearingbench.protocols.registry import load_protocol
 from bearingbench.store import read_results
 
 pytestmark = pytest.mark.usefixtures("tiny_plugin")
@@ -143,3 +144,8 @@ def test_mistakes_are_named_before_any_training(manifest, out, settings, message
     with pytest.raises(bb.UserError, match=message):
         run_inline(manifest, out, **settings)
     assert not (out / "records").exists()
+
+
+def test_a_protocol_under_another_split_gets_another_name():
+    assert load_protocol("cwru-time", {"split": {"kind": "time"}}).name == "cwru-time"
+    assert load_protocol("cwru-time", {"split": {"kind": "condition"}}).name == "cwru-time split by condition"

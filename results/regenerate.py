@@ -1,0 +1,49 @@
+"""Rebuild everything that is computed from the published records. `make results` runs this."""
+
+import re
+import shutil
+import tempfile
+from pathlib import Path
+
+from bearingbench.reports import api
+
+RESULTS = Path(__file__).parent
+README = RESULTS.parent / "README.md"
+HEADLINE = ("cwru-time", "cwru-condition", "cwru-bearing", "hitsm-time", "hitsm-condition")
+README_TABLE = re.compile(r"(?<=<!-- make results -->\n).*?(?=<!-- end -->)", re.DOTALL)
+
+
+def _headline_table() -> str:
+    """The overview of the quick budget under mixed noise, which comes first, with its footnotes."""
+    overview = api.tables(RESULTS, format="markdown", kind="overview", protocol=HEADLINE)
+    _title, _caption, grid, notes = overview.split("\n\n")[:4]
+    return f"{grid}\n\n<sub>{notes.strip()}</sub>\n"
+
+
+def texts() -> dict[Path, str]:
+    """Every generated text file, as it should be."""
+    made = {
+        README: README_TABLE.sub(lambda _: _headline_table(), README.read_text(encoding="utf-8")),
+        RESULTS / "claims.md": api.claims(RESULTS, format="markdown"),
+    }
+    with tempfile.TemporaryDirectory() as scratch:
+        for format in ("markdown", "latex"):
+            api.tables(RESULTS, format=format, kind="leaderboard,overview,ranks,studies", out=scratch)
+        tables = Path(scratch).iterdir()
+        return made | {RESULTS / "tables" / path.name: path.read_text(encoding="utf-8") for path in tables}
+
+
+def main() -> None:
+    for name in ("tables", "figures"):
+        shutil.rmtree(RESULTS / name, ignore_errors=True)
+        (RESULTS / name).mkdir()
+    for path, text in texts().items():
+        path.write_text(text, encoding="utf-8")
+    with tempfile.TemporaryDirectory() as scratch:
+        api.report(RESULTS, out=scratch)
+        for figure in Path(scratch, "figures").glob("*.png"):
+            shutil.copy(figure, RESULTS / "figures")
+
+
+if __name__ == "__main__":
+    main()
