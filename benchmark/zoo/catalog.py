@@ -46,7 +46,7 @@ BUILT_IN = (
         "bearingbench",
         "bearingbench",
         learning_rate=2e-3,
-        windows_per_s=3000,
+        windows_per_s=4500,
         developed_on=("cwru", "hitsm"),
     ),
     ModelEntry(

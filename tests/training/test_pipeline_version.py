@@ -9,7 +9,7 @@ from bearingbench.store import read_results
 from bearingbench.training.job import PIPELINE_VERSION
 
 # By version: the first and last training loss, the last validation loss, and accuracy at -3 and -6 dB.
-GOLDEN = {1: [0.6997, 0.3588]}
+GOLDEN = {1: [0.6997, 0.3588, 0.3445, 0.9844, 0.8828]}
 
 
 def test_a_run_computes_what_its_pipeline_version_did(manifest, out):
