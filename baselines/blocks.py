@@ -10,11 +10,6 @@ from torch import Tensor, nn
 from bearingbench.baselines import fused
 
 
-def require_window(window: int, shortest: int) -> None:
-    if window < shortest:
-        raise ValueError(f"window must be at least {shortest} samples, not {window}")
-
-
 class RowConv(fused.Conv2d):
     """A 1-D convolution along a row."""
 

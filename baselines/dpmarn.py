@@ -6,7 +6,8 @@ A reconstruction from the description in Lai et al. 2025. Every size is this pro
 import torch
 from torch import Tensor, nn
 
-from bearingbench.baselines.blocks import ResidualBlock, average, conv_norm_relu, halving_pool, require_window
+from bearingbench.baselines.blocks import ResidualBlock, average, conv_norm_relu, halving_pool
+from bearingbench.proposed.checks import require_window
 
 
 class SqueezeExcitation(nn.Module):

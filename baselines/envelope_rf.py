@@ -6,6 +6,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from bearingbench.proposed.checks import require_count, require_window
+
 PASS_BAND_HZ = 500, 10_000  # where the resonances that faults excite lie
 ENVELOPE_TOP_HZ = 1000  # above the first harmonics of usual fault frequencies
 CHUNK = 256  # windows at a time, which bounds the memory
@@ -72,12 +74,11 @@ def envelope_rf(
     spectrum_bands: int = 128,
 ) -> Pipeline:
     """`spectrum_bands=0` leaves out the plain spectrum, which the source does not use."""
-    if window < 64:
-        raise ValueError(f"window must be at least 64 samples, not {window}")
+    require_window(window, 64)
+    require_count("trees", trees)
+    require_count("envelope_bands", envelope_bands)
+    require_count("spectrum_bands", spectrum_bands, least=0)
     bands = {"envelope_bands": envelope_bands, "spectrum_bands": spectrum_bands}
-    for (name, value), least in zip({"trees": trees, **bands}.items(), (1, 1, 0), strict=True):
-        if not isinstance(value, int) or value < least:
-            raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}")
     settings = {"sample_rate": sample_rate, "in_channels": in_channels, **bands}
     features = FunctionTransformer(envelope_features, kw_args=settings)
     return Pipeline([("features", features), ("forest", RandomForestClassifier(trees, max_features="sqrt"))])

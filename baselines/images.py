@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from bearingbench.baselines import fused
-from bearingbench.baselines.blocks import require_window
+from bearingbench.proposed.checks import require_choice, require_window
 
 STRIDE = 32  # all three image networks shrink each side by this much
 
@@ -56,8 +56,7 @@ class ImageNetwork(nn.Module):
 
     def __init__(self, backbone: nn.Module, window: int, image: str) -> None:
         super().__init__()
-        if image not in FRONT_ENDS:
-            raise ValueError(f"image must be {' or '.join(FRONT_ENDS)}, not {image!r}")
+        require_choice("image", image, FRONT_ENDS)
         self.front_end = FRONT_ENDS[image](window)
         self.backbone = backbone
         for layer in backbone.modules():

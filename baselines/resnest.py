@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from bearingbench.baselines.blocks import average
 from bearingbench.baselines.fused import is_fused
 from bearingbench.baselines.images import ImageNetwork
+from bearingbench.proposed.checks import require_choice
 
 VARIANTS = "resnest14d", "resnest26d", "resnest50d"
 
@@ -32,8 +33,7 @@ def resnest(
     image: str = "spectrogram",
     variant: str = "resnest50d",
 ) -> nn.Module:
-    if variant not in VARIANTS:
-        raise ValueError(f"variant must be one of {', '.join(VARIANTS)}, not {variant!r}")
+    require_choice("variant", variant, VARIANTS)
     backbone = timm.create_model(variant, num_classes=num_classes, in_chans=in_channels)
     for layer in backbone.modules():
         if type(layer) is SplitAttn:

@@ -1,11 +1,11 @@
 """MDW-Mamba (Cui et al. 2026). docs/mdw-mamba.md lists where the paper is silent, and what was chosen."""
 
 from collections.abc import Sequence
-from numbers import Integral
 
 import torch
 from torch import Tensor, nn
 
+from bearingbench.proposed.checks import require_choice, require_count, require_switches
 from bearingbench.proposed.layers.batch_norm import BatchNormReLU
 from bearingbench.proposed.layers.channels import CHANNELS, FilteredChannels
 from bearingbench.proposed.layers.mamba import Mamba
@@ -99,8 +99,19 @@ class MDWMamba(nn.Module):
         width: int = 64,
     ) -> None:
         super().__init__()
-        sizes = {"depth": depth, "kernel_size": kernel_size, "state": state, "width": width}
-        _check_options(mixer, {"mom_conv": mom_conv, "dwt": dwt}, sizes)
+        require_switches(mom_conv=mom_conv, dwt=dwt)
+        require_choice("mixer", mixer, MIXERS)
+        require_count("depth", depth)
+        require_count("kernel_size", kernel_size)
+        require_count("state", state)
+        require_count("width", width)
+        if kernel_size % 2 == 0:
+            raise ValueError(
+                f"kernel_size must be odd, so that the branches share a centre, not {kernel_size}."
+            )
+        if width % HEADS:
+            raise ValueError(f"width must be a multiple of {HEADS}, not {width}.")
+
         transform = Wavelet(wavelet)
         self.front, self.blocks = FilteredChannels(FILTER_SIZE, channels), nn.Sequential()
         c_in = in_channels * len(self.front.channels)
@@ -120,20 +131,3 @@ class MDWMamba(nn.Module):
 def _average(x: Tensor) -> Tensor:
     """The mean over time. As a sum, its gradient is a broadcast view and not a new tensor."""
     return x.sum(-1) / x.shape[-1]
-
-
-def _check_options(mixer: str, switches: dict[str, bool], sizes: dict[str, int]) -> None:
-    for name, switch in switches.items():
-        if not isinstance(switch, bool):
-            raise ValueError(f"{name} must be true or false, not {switch!r}.")
-    for name, size in sizes.items():
-        if not isinstance(size, Integral) or isinstance(size, bool) or size < 1:
-            raise ValueError(f"{name} must be a whole number of 1 or more, not {size!r}.")
-    if mixer not in MIXERS:
-        raise ValueError(f"mixer must be one of {', '.join(MIXERS)}, not {mixer!r}.")
-    if sizes["kernel_size"] % 2 == 0:
-        raise ValueError(
-            f"kernel_size must be odd, so that the branches share a centre, not {sizes['kernel_size']}."
-        )
-    if sizes["width"] % HEADS:
-        raise ValueError(f"width must be a multiple of {HEADS}, not {sizes['width']}.")

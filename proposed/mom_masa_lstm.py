@@ -1,11 +1,12 @@
 """MOM-CNN with MASA-LSTM (Lai et al. 2025, Sensors 25(21):6652). docs/mom-masa-lstm.md gives the reading."""
 
 from collections.abc import Sequence
-from numbers import Integral
 
 import torch
 from torch import Tensor, nn
 
+from bearingbench.proposed.checks import require_count, require_switches
+from bearingbench.proposed.layers.channels import CHANNELS
 from bearingbench.proposed.layers.dft_image import DFTImage
 from bearingbench.proposed.layers.masa_lstm import AdaptiveLSTM, ExternalMamba
 from bearingbench.proposed.layers.multi_view_conv import MultiViewConv, PlainConv, halved
@@ -23,7 +24,7 @@ class MOMMASALSTM(nn.Module):
         window: int = 1024,
         in_channels: int = 1,
         *,
-        channels: Sequence[str] = ("raw", "mean", "median"),
+        channels: Sequence[str] = CHANNELS,
         mom_conv: bool = True,
         kernel_size: int = 3,
         dilations: Sequence[int] = (1, 1, 2, 3),
@@ -38,8 +39,8 @@ class MOMMASALSTM(nn.Module):
         heads: int = 8,
     ) -> None:
         super().__init__()
-        _check_count("window", window, most=LONGEST_WINDOW)
-        _check_switches(
+        require_count("window", window, most=LONGEST_WINDOW)
+        require_switches(
             mom_conv=mom_conv,
             masa_lstm=masa_lstm,
             mamba=mamba,
@@ -47,16 +48,16 @@ class MOMMASALSTM(nn.Module):
             adaptive=adaptive,
             attention=attention,
         )
-        _check_count("kernel_size", kernel_size, most=7)
-        _check_count("experts", experts, most=16)
+        require_count("kernel_size", kernel_size, most=7)
+        require_count("experts", experts, most=16)
         top_k = min(2, experts) if top_k is None else top_k
-        _check_count("top_k", top_k, most=experts)
-        _check_count("state", state, most=4096)
-        _check_count("heads", heads, most=HIDDEN)
+        require_count("top_k", top_k, most=experts)
+        require_count("state", state, most=4096)
+        require_count("heads", heads, most=HIDDEN)
         if not isinstance(dilations, list | tuple) or len(dilations) != VIEWS:
             raise ValueError(f"dilations must be {VIEWS} numbers, such as [1, 1, 2, 3], not {dilations!r}.")
         for dilation in dilations:
-            _check_count("each of dilations", dilation, most=8)
+            require_count("each of dilations", dilation, most=8)
 
         self.image = DFTImage(in_channels, window, channels)
         self.layers = nn.ModuleList()
@@ -81,14 +82,3 @@ class MOMMASALSTM(nn.Module):
             # Rows halve as channels double, so every layer's row means are one step of 256 features.
             steps.append(x.mean(2).flatten(1))
         return self.head(self.lstm(self.context(torch.stack(steps, 1))))
-
-
-def _check_count(name: str, value: object, most: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= most:
-        raise ValueError(f"{name} must be a whole number from 1 to {most}, not {value!r}.")
-
-
-def _check_switches(**switches: object) -> None:
-    for name, value in switches.items():
-        if not isinstance(value, bool):
-            raise ValueError(f"{name} must be true or false, not {value!r}.")

@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 from bearingbench.proposed.forms import plain_forms
 from bearingbench.proposed.layers.channels import CHANNELS, FilteredChannels
+from bearingbench.proposed.layers.dft_image import FILTER_SIZE
 from bearingbench.protocols.corpus import Corpus, Windows
 from bearingbench.protocols.errors import UserError
 from bearingbench.protocols.loading import load_corpus
@@ -30,7 +31,6 @@ from bearingbench.training.restoring import restore_model
 
 EMBEDDED_WINDOWS = 300
 BATCH_SAMPLES = 2**15
-FILTER_SIZE = 10  # as in Lai et al. 2025
 MOST_CLASSES = 10  # of example signals
 MOST_MAPS = 6  # of a two-dimensional layer
 
