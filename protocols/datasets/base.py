@@ -25,12 +25,11 @@ def _read_channels(path: Path, source: Source) -> Signal:
 
 @dataclass(frozen=True)
 class Dataset:
-    name: str
+    name: str  # also its key in reports/references.bib
     title: str
     sample_rate: float
     terms: str
     citation: str
-    bib_key: str
     homepage: str
     sources: Callable[[], list[Source]]
     download: Callable[[Source], Download]

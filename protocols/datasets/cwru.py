@@ -43,7 +43,6 @@ DATASET = Dataset(
     sample_rate=12_000,
     terms="None stated; cite the Bearing Data Center.",
     citation="Case Western Reserve University Bearing Data Center",
-    bib_key="cwru",
     homepage="https://engineering.case.edu/bearingdatacenter",
     sources=_sources,
     download=lambda source: Download((f"https://engineering.case.edu/sites/default/files/{source.file}",)),

@@ -27,7 +27,6 @@ DATASET = Dataset(
     terms="Free for fault classification; cite the paper.",
     citation="Multisource cross-domain fault diagnosis of rolling bearing "
     "based on subdomain adaptation network",
-    bib_key="hitsm",
     homepage="https://github.com/hitwzc/Bearing-datasets",
     sources=_sources,
     download=lambda source: Download((f"{FILES}/{source.file}",)),

@@ -22,7 +22,6 @@ DATASET = Dataset(
     sample_rate=RATE,
     terms="None stated; cite the paper.",
     citation="Li et al. 2013, doi:10.3390/s130608013",
-    bib_key="jnu",
     homepage="https://github.com/ClarkGableWang/JNU-Bearing-Dataset",
     sources=_sources,
     download=lambda source: Download((f"{FILES}/{source.file}",)),

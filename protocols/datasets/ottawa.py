@@ -27,7 +27,6 @@ DATASET = Dataset(
     sample_rate=RATE,
     terms="CC BY 4.0",
     citation="Huang and Baddour 2018, doi:10.17632/v43hmbwxpm.2",
-    bib_key="ottawa",
     homepage="https://doi.org/10.17632/v43hmbwxpm.2",
     sources=_sources,
     download=lambda source: Download((ARCHIVE,), member=Path(source.file).name),

@@ -61,7 +61,6 @@ DATASET = Dataset(
     sample_rate=RATE,
     terms="CC BY-NC 4.0",
     citation="Lessmeier et al. 2016, doi:10.36001/phme.2016.v3i1.1577",
-    bib_key="pu",
     homepage=HOME,
     sources=_sources,
     download=lambda source: Download(

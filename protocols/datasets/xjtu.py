@@ -49,7 +49,6 @@ DATASET = Dataset(
     sample_rate=RATE,
     terms="Free for research; cite the paper.",
     citation="Wang, Lei, Li and Li 2020, doi:10.1109/TR.2018.2882682",
-    bib_key="xjtu",
     homepage="https://github.com/WangBiaoXJTU/xjtu-sy-bearing-datasets",
     sources=_sources,
     download=lambda source: Download((ARCHIVE,), member=source.file, by_range=True),
