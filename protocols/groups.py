@@ -5,10 +5,12 @@ from collections.abc import Iterable
 
 from bearingbench.protocols.corpus import Corpus
 from bearingbench.protocols.errors import UserError
+from bearingbench.protocols.names import listed
 from bearingbench.protocols.schema import Split
 from bearingbench.protocols.sources import natural_order, picked
 
 MAX_FOLDS = 5
+MOST_NAMED = 8  # groups in a fold's name
 
 
 def held_out(corpus: Corpus, split: Split) -> list[tuple[str, set[int]]]:
@@ -18,7 +20,7 @@ def held_out(corpus: Corpus, split: Split) -> list[tuple[str, set[int]]]:
         groups = _groups(corpus, split.kind, everything)
     if split.folds:
         tags = [(r.name, corpus.classes[r.label], r.bearing, r.condition) for r in corpus.recordings]
-        return [(_name(patterns), picked(patterns, tags)) for patterns in split.folds]
+        return [(listed(patterns, MOST_NAMED), picked(patterns, tags)) for patterns in split.folds]
     if split.kind == "given":
         if not (test := _marked(corpus, "test")):
             raise UserError(
@@ -43,7 +45,7 @@ def held_out(corpus: Corpus, split: Split) -> list[tuple[str, set[int]]]:
     elif count < 2:
         raise UserError(f"Every recording has the condition {names[0]!r}. Add another, or split by time.")
     dealt = [names[first::count] for first in range(count)]
-    return [(_name(own), {index for name in own for index in groups[name]}) for own in dealt]
+    return [(listed(own, MOST_NAMED), {index for name in own for index in groups[name]}) for own in dealt]
 
 
 def validation_group(corpus: Corpus, split: Split, rest: set[int]) -> set[int]:
@@ -92,8 +94,3 @@ def _groups_of_classes(corpus: Corpus, groups: dict[str, list[int]]) -> list[lis
 
 def _marked(corpus: Corpus, part: str) -> set[int]:
     return {index for index, each in enumerate(corpus.recordings) if each.part == part}
-
-
-def _name(held: Iterable[str]) -> str:
-    names = list(held)
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")

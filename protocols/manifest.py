@@ -12,6 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from bearingbench.protocols.errors import UserError, unknown_name
+from bearingbench.protocols.names import split_channels, user_path
+from bearingbench.protocols.schema import MAX_RATE, MIN_RATE
 from bearingbench.protocols.sources import Source
 from bearingbench.protocols.text import encoding_of
 
@@ -27,7 +29,6 @@ PARTS = {"train": "train", "training": "train", "test": "test", "testing": "test
     ("validation", "valid", "val"), "validation"
 )
 MAX_BYTES = 50_000_000
-MIN_RATE, MAX_RATE = 100, 10_000_000  # in hertz; a lower one was meant in kilohertz
 SLOW_RPM = 10
 
 
@@ -124,9 +125,6 @@ def _source(row: dict[str, str], folder: Path, default_channels: tuple[str, ...]
             f"The sample_rate is in hertz, from {MIN_RATE} to {MAX_RATE}, not {row['sample_rate']!r}."
         )
     name = os.path.normpath(row["file"].replace("\\", "/"))
-    channels = [
-        each.strip().removesuffix(".0") for each in re.split(r"[+,;|]", row["channel"]) if each.strip()
-    ]
     label, bearing, condition = (
         " ".join(unicodedata.normalize("NFC", row[column]).split())
         for column in ("label", "bearing", "condition")
@@ -134,9 +132,9 @@ def _source(row: dict[str, str], folder: Path, default_channels: tuple[str, ...]
     return Source(
         name=name,
         label=label,
-        file=str(folder / os.path.expanduser(name)),  # noqa: PTH111 - Path's raises for a name such as ~1.csv
+        file=str(user_path(name, folder)),
         sample_rate=rate,
-        channels=tuple(channels) or default_channels,
+        channels=tuple(split_channels(row["channel"])) or default_channels,
         bearing=bearing or None,
         condition=condition or None,
         rpm=_number(row, "rpm", "rpm", SLOW_RPM),

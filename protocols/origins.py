@@ -13,6 +13,7 @@ from bearingbench.protocols.datasets.base import Dataset
 from bearingbench.protocols.datasets.locating import Copy, candidate_files, dataset_folder, locate
 from bearingbench.protocols.datasets.registry import find_dataset
 from bearingbench.protocols.errors import UserError
+from bearingbench.protocols.names import listed
 from bearingbench.protocols.schema import Data
 from bearingbench.protocols.signals import Signal, open_signal
 from bearingbench.protocols.sources import Source
@@ -26,10 +27,6 @@ def data_folder(data_dir: str | Path | None = None) -> Path:
     """The folder that holds one folder per dataset."""
     folder = data_dir or os.environ.get("BEARINGBENCH_DATA") or cache_folder() / "data"
     return Path(folder).expanduser().absolute()
-
-
-def listed(names: Sequence[str], most: int = 60) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 class Origin(ABC):
@@ -58,7 +55,8 @@ class Origin(ABC):
 class ManifestFiles(Origin):
     def __init__(self, manifest: str, sources: Sequence[Source]) -> None:
         state = file_states(Path(each.file) for each in sources if self.has(each))
-        super().__init__(Path(manifest).stem, sources, state)
+        # With its suffix, so that a manifest called cwru.csv is never cited or marked as that dataset.
+        super().__init__(Path(manifest).name, sources, state)
 
     def has(self, source: Source) -> bool:
         return Path(source.file).is_file()

@@ -10,6 +10,7 @@ from bearingbench.protocols.noise import NoiseKind
 
 CLEAN = math.inf
 MAX_SNR_DB = 100
+MIN_RATE, MAX_RATE = 100, 10_000_000  # in hertz; a lower one was meant in kilohertz
 
 
 def parse_snr(value: str | float) -> float:
@@ -52,7 +53,7 @@ class Data(Section):
 
     dataset: str | None = None
     manifest: str | None = None
-    sample_rate: float | None = Field(default=None, gt=0, le=1e7)  # none: the lowest among the recordings
+    sample_rate: float | None = Field(default=None, ge=MIN_RATE, le=MAX_RATE)  # none: the recordings' lowest
     channel: Names = ()  # for a manifest's rows that name none
     include: Names = ()  # patterns; none: every recording
     exclude: Names = ()
@@ -75,9 +76,8 @@ class Split(Section):
     shares: tuple[float, float, float] = (0.7, 0.1, 0.2)  # training, validation, test
     folds: tuple[Names, ...] = ()  # the patterns that each fold holds out; none: dealt evenly
     claims: tuple[Separation, ...] = ()  # kept apart, beyond what the kind implies
-    windows_per_class: int | None = Field(
-        default=None, ge=2
-    )  # random: exactly so many if they overlap, else at most
+    # random: exactly so many if they overlap, else at most
+    windows_per_class: int | None = Field(default=None, ge=2)
     overlap: bool = False  # random: windows start anywhere
     seed: int = Field(default=0, ge=0)  # random
 
@@ -88,6 +88,8 @@ class Split(Section):
             raise UserError("The shares must add up to 1, and only validation's may be 0.")
         if self.folds and self.kind in ("time", "random"):
             raise UserError(f"A {self.kind} split has no folds; use kind condition, bearing or given.")
+        if not all(self.folds) or len(set(map(frozenset, self.folds))) < len(self.folds):
+            raise UserError("Each fold must hold something out, and differ from the others.")
         if self.kind != "random" and (self.windows_per_class or self.overlap or self.seed):
             raise UserError("Only a random split takes windows_per_class, overlap and seed.")
         if self.overlap and not self.windows_per_class:
@@ -102,6 +104,15 @@ class TrainNoise(Section):
     clean_share: float = Field(default=0.1, ge=0, le=1)  # mixed: the share of windows left clean
     fresh: bool = True  # false: each window keeps one draw for the whole run
 
+    @model_validator(mode="after")
+    def _has_a_range(self) -> Self:
+        low, high = self.snr_range
+        if not -MAX_SNR_DB <= low <= high <= MAX_SNR_DB:
+            raise UserError(
+                f"snr_range is [lowest, highest], in decibels from -{MAX_SNR_DB} to {MAX_SNR_DB}."
+            )
+        return self
+
 
 class TestNoise(Section):
     kind: NoiseKind = "white"
@@ -113,14 +124,12 @@ class Recipe(Section):
 
     optimizer: Literal["adamw", "sgd"] = "adamw"
     schedule: Literal["one-cycle", "cosine", "constant"] = "one-cycle"
-    learning_rate: float | None = Field(default=None, gt=0)  # none: each model's own default
-    weight_decay: float = Field(default=0.01, ge=0)
+    learning_rate: float | None = Field(default=None, gt=0, allow_inf_nan=False)  # none: each model's own
+    weight_decay: float = Field(default=0.01, ge=0, allow_inf_nan=False)
     momentum: float = Field(default=0.0, ge=0, lt=1)  # of SGD
     batch_size: int = Field(default=32, ge=2)
     epochs: int | None = Field(default=None, ge=1)  # a paper's own length, which is then the full budget
-    patience: int | None = Field(
-        default=None, ge=1
-    )  # stop after so many epochs without a better validation loss
+    patience: int | None = Field(default=None, ge=1)  # epochs without a better validation loss, then stop
     selection: Literal["macro-f1", "last"] = "macro-f1"
 
 

@@ -33,7 +33,7 @@ def fetch(dataset: DatasetName, data: DataDir = None) -> None:
 def check(dataset: DatasetName, data: DataDir = None) -> None:
     """Report on a copy, flat, nested or renamed. The exit status is 2 if a file is missing or bad."""
     from bearingbench.protocols import checking
-    from bearingbench.protocols.origins import listed
+    from bearingbench.protocols.names import listed
 
     copy = checking.needed_copy(dataset, data)
     findings = checking.check(copy)

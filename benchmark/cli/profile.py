@@ -6,6 +6,7 @@ import typer
 
 from bearingbench.cli.app import ModelSettings, Plugins, app
 from bearingbench.protocols.errors import UserError
+from bearingbench.protocols.names import split_names
 
 if TYPE_CHECKING:
     from bearingbench.cost.profiling import Cost
@@ -43,8 +44,8 @@ def profile(
     from bearingbench.zoo.registry import list_models, model_entry
 
     load_plugins(plugins)
-    asked = [name.strip() for word in models or () for name in word.split(",") if name.strip()]
-    names = list(dict.fromkeys(model_entry(name).name for name in asked or list_models()))
+    asked = split_names(models)
+    names = [model_entry(name).name for name in asked or list_models()]
     options = {
         name: resolve_options(model_entry(name), given) for name, given in parse_settings(settings).items()
     }

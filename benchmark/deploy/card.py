@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from bearingbench.protocols.names import data_phrase
 from bearingbench.records import RunRecord
 from bearingbench.reports import wording
 
@@ -40,12 +41,11 @@ class ModelCard(BaseModel):
         return cls.model_validate({**metadata, "classes": json.loads(metadata.get("classes", "[]"))})
 
     def __str__(self) -> str:
-        source = "simulated data" if self.simulated else f"{self.dataset} recordings"
         lines = [
             f"Model: {self.model} (run {self.run}), {wording.count(self.channels, 'channel')} "
             f"at {self.sample_rate:g} Hz, window {self.window}",
             f"Classes: {', '.join(self.classes)}",
-            f"Protocol: {self.protocol}, on {source}",
+            f"Protocol: {self.protocol}, on {data_phrase(self.dataset, self.simulated)}",
             f"Audit: {self.audit}",
             f"Training noise: {self.train_noise}",
             f"Budget: {self.budget}",

@@ -1,7 +1,6 @@
 """Let every window of a recording vote for a class, a batch at a time."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +12,7 @@ from bearingbench.deploy.card import ModelCard
 from bearingbench.deploy.envelope import EnvelopeSpectrum
 from bearingbench.deploy.runtime import Classifier
 from bearingbench.protocols.errors import UserError
+from bearingbench.protocols.names import split_channels
 from bearingbench.protocols.signals import Signal, open_signal, resample, varying
 from bearingbench.reports.wording import count
 
@@ -113,7 +113,7 @@ def _rate_of(signal: Signal, given: float | None, card: ModelCard) -> float:
     return rate
 
 
-def _pieces(blocks: Iterable[np.ndarray], length: float) -> Iterator[np.ndarray]:
+def recut(blocks: Iterable[np.ndarray], length: float) -> Iterator[np.ndarray]:
     """The blocks recut at every multiple of `length`, rounded. The last piece may be shorter."""
     held: list[np.ndarray] = []
     read, cuts = 0, 1
@@ -135,7 +135,7 @@ def _noting_flat(
 
     After resampling it would be too late: standardising magnifies the filter's ripple into a signal.
     """
-    for piece in _pieces(blocks, span * batch):
+    for piece in recut(blocks, span * batch):
         starts = np.round(np.arange(batch) * span).astype(int)
         starts = starts[starts < piece.shape[1]]
         constant = np.minimum.reduceat(piece, starts, axis=1) == np.maximum.reduceat(piece, starts, axis=1)
@@ -153,7 +153,7 @@ def diagnose_recording(
     card = classifier.card
     if card.channels > 1:  # several may be named at once, as in a manifest
         names = [channels] if isinstance(channels, str) else channels
-        channels = re.split(r"[+,;|]", names[0]) if len(names) == 1 else names
+        channels = split_channels(names[0]) if len(names) == 1 else names
     signal = varying(open_signal(file, channels))
     if len(signal.channels) != card.channels:
         raise UserError(
@@ -170,7 +170,7 @@ def diagnose_recording(
     flat: list[np.ndarray] = []
     classes = []
     resampled = resample(_noting_flat(signal.blocks, span, batch, flat), rate, card.sample_rate)
-    for piece in _pieces(resampled, batch * card.window):
+    for piece in recut(resampled, batch * card.window):
         piece = piece[:, : piece.shape[1] - piece.shape[1] % card.window]
         if piece.size:
             classes.append(_classify(classifier, piece, file))

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from bearingbench.protocols.names import split_names
 from bearingbench.protocols.schema import parse_snr
 from bearingbench.reports.claims import claim_tables
 from bearingbench.reports.published import read_published
 from bearingbench.reports.reading import DEFAULT_FOLDER, read
 from bearingbench.reports.render import check_format, render, write_tables
-from bearingbench.reports.selection import make_tables, names, select
+from bearingbench.reports.selection import make_tables, select
 from bearingbench.store import Results
 
 Names = str | Sequence[str] | None
@@ -28,8 +29,8 @@ def tables(
     """The tables of the records in `folders` (default: `runs`); with `out`, also a file for each."""
     check_format(format)
     at = None if snr is None else parse_snr(snr)
-    chosen = select(folders, names(protocol), metric, spread, at, with_published)
-    made = make_tables(chosen, names(kind) or ["leaderboard"])
+    chosen = select(folders, split_names(protocol), metric, spread, at, with_published)
+    made = make_tables(chosen, split_names(kind) or ["leaderboard"])
     if out is not None:
         write_tables(made, format, Path(out))
     return render(made, format)
@@ -54,5 +55,5 @@ def report(
     """Write the HTML report, with its figures and tables as files, and return the page's path."""
     from bearingbench.reports.page import write_report  # seaborn takes seconds to load
 
-    chosen = select(folders, names(protocol), metric, "sd", None, with_published)
-    return write_report(chosen, Path(out), names(models), None if data is None else Path(data))
+    chosen = select(folders, split_names(protocol), metric, "sd", None, with_published)
+    return write_report(chosen, Path(out), split_names(models), None if data is None else Path(data))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from bearingbench.protocols.names import data_phrase
 from bearingbench.reports import wording
 from bearingbench.reports.boards import Board, Row
 from bearingbench.reports.statistics import ALPHA, MIN_REPEATS_TO_TEST
@@ -13,7 +14,7 @@ MAX_NAMED = 8  # of missing recordings
 def source(board: Board) -> str:
     """The protocol, its data, and what it leaks."""
     setting, data = board.setting, board.data
-    origin = "simulated data" if data.simulated else f"{data.dataset} recordings"
+    origin = data_phrase(data.dataset, data.simulated)
     sentences = [
         f"Protocol {setting.protocol} on {origin}, {len(data.classes)} classes, window {setting.window}",
         f"Audit: {data.verdict.rstrip('.')}",

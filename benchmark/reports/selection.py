@@ -27,12 +27,6 @@ class Selection:
         return leaderboard.headline_snr(snrs) if self.snr is None else self.snr
 
 
-def names(value: str | Sequence[str] | None) -> list[str]:
-    """Names from a list, from text with commas, or from a list of such texts."""
-    texts = [value] if isinstance(value, str) else value or []
-    return list(dict.fromkeys(name.strip() for text in texts for name in text.split(",") if name.strip()))
-
-
 def select(
     folders: Sequence[str | Path],
     protocols: Sequence[str],

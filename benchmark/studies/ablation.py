@@ -27,10 +27,8 @@ def run_ablation(
     require_used(options, [study.model])
     base = {**study.options, **options.get(study.model, {})}
     rows = [Change(label=study.reference), *study.variants]
-    for row in rows:
-        resolve_options(
-            model_entry(study.model), base | row.options
-        )  # before the slower work of reading data
+    for row in rows:  # before the slower work of reading data
+        resolve_options(model_entry(study.model), base | row.options)
 
     full = runner.prepare(protocol_of(study, protocol, changes))
     experiments: dict[str | None, Experiment] = {None: full}

@@ -5,7 +5,8 @@ from typing import TypeVar
 
 from bearingbench import protocols
 from bearingbench.protocols.errors import UserError, unknown_name
-from bearingbench.protocols.registry import read_toml, validated
+from bearingbench.protocols.names import user_path
+from bearingbench.protocols.toml_files import read_toml, validated
 from bearingbench.studies.schema import Ablation, Sensitivity
 
 BUILT_IN = Path(protocols.__file__).parent / "studies"
@@ -34,12 +35,12 @@ def load_study(source: str | Path) -> Ablation | Sensitivity:
     """The study of a name or a TOML file. A protocol's path in it is relative to that file."""
     if not is_study(source):
         raise unknown_name("study", str(source), study_names())
-    path = BUILT_IN / f"{source}.toml" if source in study_names() else Path(source).expanduser()
+    path = BUILT_IN / f"{source}.toml" if source in study_names() else user_path(source)
     fields = {"name": path.stem} | read_toml(path)
     if ("variants" in fields) == ("factors" in fields):
         raise UserError(f"{source}: a study has [[variants]], for `ablate`, or [factors], for `sensitivity`.")
     if isinstance(protocol := fields.get("protocol"), str) and Path(protocol).suffix:
-        fields["protocol"] = str(path.parent / Path(protocol).expanduser())
+        fields["protocol"] = str(user_path(protocol, path.parent))
     if "variants" in fields:
         return validated(Ablation, fields, source)
     return validated(Sensitivity, fields, source)

@@ -14,9 +14,7 @@ class Study(Section):
     description: str = ""
     protocol: str = "demo"
     seeds: int | None = Field(None, ge=1)  # none: the protocol's
-    options: dict[str, Any] = Field(
-        default={}
-    )  # of the reference, and of every variant that does not change them
+    options: dict[str, Any] = Field(default={})  # the reference's, which variants start from
 
 
 class Change(Section):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bearingbench.protocols.errors import UserError
-from bearingbench.protocols.registry import list_suites, load_protocol
+from bearingbench.protocols.registry import load_protocol
 from bearingbench.protocols.schema import Protocol
 from bearingbench.records import StudyRecord
 from bearingbench.reports.wording import options_text
@@ -18,16 +18,10 @@ from bearingbench.zoo.registry import list_models, model_entry
 ModelOptions = Mapping[str, Mapping[str, Any]]  # by model, as from --set
 
 
-def one_protocol(source: str | Path, changes: ProtocolChanges) -> Protocol:
-    if members := list_suites().get(str(source)):
-        raise UserError(f"{source} is a suite, and a study takes one protocol, such as {members[0]}.")
-    return load_protocol(source, changes.overrides())
-
-
 def protocol_of(study: Study, source: str | Path | None, changes: ProtocolChanges) -> Protocol:
     """What the command says outweighs the study's file, which outweighs the protocol's."""
     seeds = study.seeds if changes.seeds is None else changes.seeds
-    return one_protocol(source or study.protocol, dataclasses.replace(changes, seeds=seeds))
+    return load_protocol(source or study.protocol, dataclasses.replace(changes, seeds=seeds).overrides())
 
 
 def chosen_models(models: str | Iterable[str] | None) -> list[str]:

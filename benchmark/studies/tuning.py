@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from bearingbench.protocols.registry import load_protocol
 from bearingbench.records import StudyRecord
 from bearingbench.reports.wording import count, options_text
 from bearingbench.running.api import results_of
@@ -17,13 +18,7 @@ from bearingbench.running.runner import Runner
 from bearingbench.store import Results
 from bearingbench.studies.pruning import MedianRule
 from bearingbench.studies.search import Search, defaults_of, for_trials, is_network
-from bearingbench.studies.shared import (
-    ModelOptions,
-    chosen_models,
-    one_protocol,
-    require_trials,
-    require_used,
-)
+from bearingbench.studies.shared import ModelOptions, chosen_models, require_trials, require_used
 from bearingbench.studies.trials import advance
 from bearingbench.zoo.entry import ModelEntry, SearchSpace
 from bearingbench.zoo.options import split_options
@@ -84,7 +79,7 @@ def run_tuning(
 ) -> Results:
     """The winners' runs, then the trials' runs, and a study record for each model and fold."""
     require_trials(trials)
-    loaded = one_protocol(protocol, changes)
+    loaded = load_protocol(protocol, changes.overrides())
     plugins = [name for name in list_models() if model_entry(name).fidelity == "plug-in"]
     names = chosen_models(models) or chosen_models([*(loaded.models or list_models()), *plugins])
     require_used(options, names)

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bearingbench.deploy.card import card_of
-from bearingbench.deploy.diagnosis import FLAT, _pieces, diagnose_recording
+from bearingbench.deploy.diagnosis import FLAT, diagnose_recording, recut
 from bearingbench.deploy.runtime import Classifier
 from bearingbench.protocols.errors import UserError
 
@@ -137,7 +137,7 @@ def test_memory_does_not_grow_with_the_recording(tmp_path):
 @given(st.lists(st.integers(0, 30), min_size=1), st.floats(1, 20))
 def test_pieces_end_at_multiples_of_their_length_and_lose_nothing(sizes, length):
     whole = np.arange(sum(sizes))[None]
-    pieces = list(_pieces(np.split(whole, np.cumsum(sizes), axis=1), length))
+    pieces = list(recut(np.split(whole, np.cumsum(sizes), axis=1), length))
     assert [sample for piece in pieces for sample in piece[0]] == whole[0].tolist()
     ends = np.cumsum([piece.shape[1] for piece in pieces]).tolist()
     assert ends[:-1] == [round(number * length) for number in range(1, len(ends))]

@@ -88,6 +88,13 @@ def test_a_manifest_is_split_by_time_unless_it_has_its_own_split(tmp_path):
         ("[split]\nkind = 'baering'", "Did you mean 'bearing'"),
         ("[split]\nshares = [0.5, 0.1, 0.1]", "add up to 1"),
         ("[test_noise]\nsnrs = ['loud']", r"not 'loud'\.$"),
+        ("[split]\nkind = 'bearing'\nfolds = [[]]", "must hold something out"),
+        ("[split]\nkind = 'bearing'\nfolds = ['ball-1', ['ball-1']]", "differ from the others"),
+        ("[train_noise]\nsnr_range = [9, -9]", "lowest, highest"),
+        ("[train_noise]\nsnr_range = [-9, inf]", "lowest, highest"),
+        ("[train_noise]\nsnr_range = [nan, 9]", "lowest, highest"),
+        ("[recipe]\nlearning_rate = inf", "learning_rate = inf: .*finite"),
+        ("[data]\nsample_rate = 25.6", "sample_rate = 25.6: .* 100"),
         ("budget = 'quik'", "Did you mean 'quick'"),
         ("window = 2", "window = 2: .* 16"),
         ("window = ", "not valid TOML.*line 2"),
@@ -106,6 +113,17 @@ def test_a_misspelt_absent_or_circular_protocol_is_named(tmp_path):
     for source, message in cases.items():
         with pytest.raises(UserError, match=message):
             load_protocol(tmp_path / source if "." in source else source)
+
+
+@pytest.mark.parametrize(("source", "message"), [("all", "is a suite"), ("~$locked.csv", "No such file")])
+def test_what_is_no_protocol_is_explained(source, message):
+    with pytest.raises(UserError, match=message):
+        load_protocol(source)
+
+
+def test_the_commands_split_replaces_a_malformed_one(tmp_path):
+    (tmp_path / "mine.toml").write_text("extends = 'demo'\nsplit = 'time'")
+    assert load_protocol(tmp_path / "mine.toml", {"split": {"kind": "bearing"}}).split.kind == "bearing"
 
 
 def test_a_warm_start_imports_no_heavy_library():

@@ -7,6 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bearingbench.protocols.loading import load_corpus
+from bearingbench.protocols.registry import load_protocol
 from bearingbench.protocols.schema import Recipe
 from bearingbench.reports.frame import results_frame
 from bearingbench.reports.leaderboard import leaderboards
@@ -233,3 +235,12 @@ def test_the_frame_has_a_row_for_each_snr_and_for_a_failure():
     ]
     assert list(frame.status) == ["finished", "finished", "failed"] and math.isnan(frame.accuracy[2])
     assert list(results_frame(Results()).columns) == list(frame.columns)
+
+
+def test_a_manifest_named_like_a_dataset_is_not_taken_for_it(manifest):
+    corpus = load_corpus(load_protocol(manifest.rename(manifest.with_name("cwru.csv"))))
+    run = made.run("a", {0.0: 0.9}, data={"dataset": corpus.dataset}, facts={"developed_on": ("cwru",)})
+    table, _ = board([run])
+    assert "on the recordings in cwru.csv, 4 classes" in table.caption
+    assert "d" not in table.footnotes
+    assert "cwru" not in render([table], "bib")
