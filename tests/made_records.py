@@ -1,9 +1,11 @@
 """Fabricated records, for tests of what is computed from them."""
 
 import random
+from functools import cache
 
 from bearingbench.protocols.audit import Audit, Shared
 from bearingbench.protocols.hashing import digest
+from bearingbench.protocols.registry import list_protocols, load_protocol
 from bearingbench.protocols.schema import CLEAN, Recipe, TrainNoise
 from bearingbench.records import (
     Checkpoint,
@@ -57,6 +59,11 @@ def setting(protocol="rig-time", regime="mixed", **changes):
         "budget_windows": 50_000,
     }
     return Setting(**fields | changes)
+
+
+@cache
+def data_section(protocol):
+    return load_protocol(protocol).data.model_dump(mode="json") if protocol in list_protocols() else {}
 
 
 def evaluation(snr, score, noise="white", classes=CLASSES):
@@ -120,7 +127,7 @@ def run(
         status="failed" if error else "finished",
         error=error,
         spec=spec,
-        protocol={"name": on.protocol, "test_noise": {"kind": noise}},
+        protocol={"name": on.protocol, "data": data_section(on.protocol), "test_noise": {"kind": noise}},
         data=data,
         model=ModelFacts(**{"fidelity": "paper", "citation": "", "bib_key": ""} | (facts or {})),
         cost_key=digest(model, spec.options),

@@ -50,6 +50,7 @@ def _objections(board: Board, row: Row, protocol: Protocol, snrs: Sequence[float
     as_published = (
         (setting.protocol_version, setting.window, setting.recipe)
         == (protocol.version, protocol.window, protocol.recipe)
+        and row.runs[0].protocol["data"] == protocol.data.model_dump(mode="json")
         and setting.split == protocol.split.model_dump(mode="json")
         and (noise.regime == "clean" or noise == protocol.train_noise)
     )

@@ -65,6 +65,13 @@ def test_an_equal_score_under_other_conditions_is_not_comparable(more, reason):
     assert (found["verdict"], found["reasons"]) == ("not comparable", reason)
 
 
+def test_a_namesake_of_the_protocol_on_other_recordings_is_not_comparable():
+    (run,) = lai([0.918])
+    easier = run.protocol | {"data": run.protocol["data"] | {"exclude": ["ball-*"]}}
+    found = line([run.model_copy(update={"protocol": easier})], "mom-masa-lstm", "at -6 dB")
+    assert (found["verdict"], found["reasons"]) == ("not comparable", "changed protocol")
+
+
 def test_the_comparable_run_is_preferred_whatever_its_score():
     runs = lai([0.5]) + lai([0.918], on=as_in("lai2025-cwru", budget="quick", budget_windows=50_000))
     assert line(runs, "mom-masa-lstm", "at -6 dB")["verdict"] == "lower"
