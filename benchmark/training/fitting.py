@@ -52,14 +52,15 @@ class _Validation:
     def checkpoint(self, model: Any, windows: int, train_loss: float | None) -> Checkpoint:
         if self.inputs is None:
             return Checkpoint(windows=windows, train_loss=train_loss)
+        inputs = self.inputs.clone()  # a model may work in place
         if isinstance(model, nn.Module):
-            logits = logits_of(model, self.inputs, self.device)
+            logits = logits_of(model, inputs, self.device)
             loss, predictions = (
                 F.cross_entropy(logits, torch.tensor(self.labels)).item(),
                 logits.argmax(1).numpy(),
             )
         else:
-            loss, predictions = None, predict(model, self.inputs, self.device)
+            loss, predictions = None, predict(model, inputs, self.classes, self.device)
         scores = metrics(confusion_matrix(self.labels, predictions, self.classes))
         return Checkpoint(
             windows=windows,

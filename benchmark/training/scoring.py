@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from bearingbench.protocols.corpus import Corpus, Windows
+from bearingbench.protocols.errors import UserError
 from bearingbench.protocols.hashing import stream_seed
 from bearingbench.protocols.noise import mix, standardise
 from bearingbench.records import Evaluation
@@ -30,16 +31,23 @@ def _batches(inputs: Tensor, device: str) -> Iterable[Tensor]:
 def logits_of(model: nn.Module, inputs: Tensor, device: str) -> Tensor:
     model.eval()
     with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-        logits = torch.cat([model(batch) for batch in _batches(inputs, device)]).float().cpu()
+        parts = [torch.atleast_2d(model(batch)) for batch in _batches(inputs, device)]  # some squeeze
+    logits = torch.cat(parts).float().cpu()
     if not logits.isfinite().all():
         raise Diverged("the model's outputs are not finite")
     return logits
 
 
-def predict(model: Any, inputs: Tensor, device: str) -> np.ndarray:
+def predict(model: Any, inputs: Tensor, classes: int, device: str) -> np.ndarray:
     if isinstance(model, nn.Module):
         return logits_of(model, inputs, device).argmax(dim=1).numpy()
-    return np.asarray(model.predict(inputs.flatten(1).numpy()), dtype=np.int64)
+    predictions = np.asarray(model.predict(inputs.flatten(1).numpy()))
+    if predictions.size != len(inputs) or not set(predictions.ravel().tolist()) <= set(range(classes)):
+        raise UserError(
+            f"{type(model).__name__}.predict must return a class index from 0 to {classes - 1} for each row. "
+            f"For {len(inputs)} rows it gave {np.array2string(predictions, threshold=10)}."
+        )
+    return predictions.ravel().astype(np.int64)
 
 
 def _adapted(model: Any, inputs: Tensor, seed: int, device: str) -> Any:
@@ -53,13 +61,13 @@ def _adapted(model: Any, inputs: Tensor, seed: int, device: str) -> Any:
 def evaluate(
     model: Any, corpus: Corpus, windows: Windows, conditions: Iterable[Condition], seed: int, device: str
 ) -> tuple[Evaluation, ...]:
-    clean = corpus.cut(windows)
+    clean, classes = corpus.cut(windows), len(corpus.classes)
     noises = {kind: corpus.fixed_noise(windows, kind, seed) for kind in dict(conditions)}
     evaluations = []
     for kind, snr_db in conditions:
         inputs = torch.from_numpy(standardise(mix(clean, noises[kind], snr_db)))
         scored = _adapted(model, inputs, seed, device) if getattr(model, "sees_test_inputs", False) else model
-        confusion = confusion_matrix(windows.labels, predict(scored, inputs, device), len(corpus.classes))
+        confusion = confusion_matrix(windows.labels, predict(scored, inputs, classes, device), classes)
         evaluations.append(
             Evaluation(snr_db=snr_db, noise=kind, confusion=confusion.tolist(), **metrics(confusion))
         )

@@ -16,9 +16,9 @@ from bearingbench.cost.profiling import profile
 from bearingbench.hardware import hardware_name
 from bearingbench.proposed import scan
 from bearingbench.protocols.corpus import Corpus
-from bearingbench.protocols.errors import UserError
 from bearingbench.protocols.hashing import stream_seed
 from bearingbench.records import Environment
+from bearingbench.training.checking import check_estimator, check_network
 from bearingbench.training.fitting import fit_estimator, fit_network
 from bearingbench.training.job import Job, Outcome, ReportProgress
 from bearingbench.training.restoring import load_weights, save_weights
@@ -55,20 +55,12 @@ def _device_of(model: Any, job: Job) -> str:
 
 
 def check_model(job: Job, corpus: Corpus, report: ReportProgress) -> None:
-    """Refuse a model that cannot be built, or whose output is not a logit per class."""
-    with _fresh_model(job) as model, torch.no_grad():
-        if not isinstance(model, nn.Module):
-            return
-        batch = 3 if job.shape.num_classes == 2 else 2
-        inputs = torch.randn(batch, job.shape.in_channels, job.shape.window, device=job.device)
-        output = model.eval()(inputs)
-        found = tuple(output.shape) if isinstance(output, torch.Tensor) else f"a {type(output).__name__}"
-        if found != (batch, job.shape.num_classes):
-            raise UserError(
-                f"{job.spec.model} returns {found} for an input of shape {tuple(inputs.shape)}. "
-                f"It must return logits, (batch, num_classes), here {(batch, job.shape.num_classes)}: "
-                "end it with a layer of `num_classes` outputs, which its builder gets as a keyword."
-            )
+    """Refuse a model that cannot be built, or that breaks the contract of docs/own-model.md."""
+    with _fresh_model(job) as model:
+        if isinstance(model, nn.Module):
+            check_network(model, job.model.unpack(), job)
+        else:
+            check_estimator(model, job.model.unpack(), job, corpus)
 
 
 def _environment(model: Any, job: Job) -> Environment:
