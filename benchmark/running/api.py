@@ -45,7 +45,7 @@ def run(
     models: str | Iterable[str] | None = None,
     *,
     options: Mapping[str, Mapping[str, Any]] | None = None,
-    plugins: Iterable[str | Path] = (),
+    plugins: str | Path | Iterable[str | Path] = (),
     **settings: Any,
 ) -> "DataFrame":
     """Train and test whatever `out` lacks, and return a row per run and test SNR.

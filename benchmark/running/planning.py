@@ -15,7 +15,7 @@ from bearingbench.records import DataFacts, RunSpec, Setting
 from bearingbench.training.job import PIPELINE_VERSION, Job, Pruner
 from bearingbench.zoo.entry import ModelEntry, Shape
 from bearingbench.zoo.options import resolve_options, split_options
-from bearingbench.zoo.packing import pack
+from bearingbench.zoo.packing import PackedModel
 
 MOST_FIXED_NOISE_SAMPLES = 2**27  # noise that is drawn once per window is held in memory
 
@@ -105,6 +105,7 @@ class PlannedRun:
 def plan_runs(
     experiment: Experiment,
     entry: ModelEntry,
+    model: PackedModel,
     options: Mapping[str, Any],
     precision: Literal["fp32", "bf16"],
     *,
@@ -120,7 +121,6 @@ def plan_runs(
     learning_rate = protocol.recipe.learning_rate or entry.learning_rate
     usual = {"learning_rate": learning_rate, "weight_decay": protocol.recipe.weight_decay}
     options = for_builder | {name: value for name, value in for_optimizer.items() if value != usual[name]}
-    model = pack(entry, experiment.shape)
     cost_key = digest(entry.name, model.version, for_builder, experiment.shape)
 
     grid = tuple(dict.fromkeys(protocol.test_noise.snrs))

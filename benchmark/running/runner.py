@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from types import TracebackType
@@ -29,6 +29,8 @@ from bearingbench.store import Store, now
 from bearingbench.tracking import Tracker
 from bearingbench.training.job import Job
 from bearingbench.zoo.options import split_options
+from bearingbench.zoo.packing import pack
+from bearingbench.zoo.plugins import require_main_guard
 from bearingbench.zoo.registry import model_entry
 
 
@@ -59,6 +61,7 @@ class Runner:
     """Use it in a `with` block, which stops the workers and brings MLflow up to date at its end."""
 
     def __init__(self, options: RunnerOptions) -> None:
+        require_main_guard()
         self.options = options
         self.store = Store(options.out)
         self.console = Console(
@@ -66,6 +69,8 @@ class Runner:
         )
         self._tracker = Tracker(self.store, enabled=options.track)
         self._checked: set[str] = set()
+        # Once, so that a plug-in that is edited during a study stays as it was.
+        self._pack = cache(lambda model, shape: pack(model_entry(model), shape))
         self._cleanup = ExitStack()
 
     def __enter__(self) -> "Runner":
@@ -111,7 +116,7 @@ class Runner:
         suits_bf16 = entry.bf16 and self.device == "cpu" and self._executor.has_bf16()
         bf16 = self.options.precision == "bf16" or (self.options.precision == "auto" and suits_bf16)
         precision: Literal["fp32", "bf16"] = "bf16" if bf16 else "fp32"
-        return plan_runs(experiment, entry, options, precision, **more)
+        return plan_runs(experiment, entry, self._pack(model, experiment.shape), options, precision, **more)
 
     def threads(self, planned_runs: int) -> int:
         is_local_cpu = self.device == "cpu" and not self.options.ray
@@ -186,7 +191,11 @@ class Runner:
                 elif record := self.store.get(RunRecord, run.id):
                     finish(run, record)
 
-        self._cleanup.callback(lambda: [lock.release() for lock in locks.values()])
+        @self._cleanup.callback
+        def release_unfinished() -> None:
+            for lock in locks.values():
+                lock.release()
+
         with ProgressDisplay(runs, self.console) as display:
             wait_seconds = 0.0
             while waiting:

@@ -38,7 +38,8 @@ def restore_model(run: RunRecord, weights: bytes) -> nn.Module:
     if version != spec.model_version:
         raise UserError(
             f"Run {run.id} trained version {spec.model_version} of {spec.model}, not the present {version}. "
-            "Restore the model's earlier code, or train it again."
+            "Restore the model's earlier code, or train it again. A model that a script defined has its "
+            "version only in that script."
         )
     model = build(entry, shape, spec.options)
     load_weights(model, weights)

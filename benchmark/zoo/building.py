@@ -21,7 +21,7 @@ def build(entry: ModelEntry, shape: Shape, options: Mapping[str, Any]) -> Any:
         keywords[name] = tuple(value) if wants_tuple else value
     try:
         model = builder_of(entry)(**keywords)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, AssertionError) as error:
         raise UserError(f"Cannot build {entry.name} with {keywords}: {error}") from error
     if isinstance(model, nn.Module):
         vars(model)["input_shape"] = (shape.in_channels, shape.window)  # so that `profile(model)` knows it

@@ -53,9 +53,10 @@ def parse_settings(settings: Iterable[str] | None) -> dict[str, dict[str, Any]]:
         model, _, option = target.strip().rpartition(".")
         if not (equals and model and option):
             raise UserError(f"--set takes MODEL.OPTION=VALUE, such as mdw-mamba.depth=2; got {setting!r}.")
-        options.setdefault(model_entry(model).name, {})[option.replace("-", "_")] = _parse_value(
-            value.strip()
-        )
+        entry, option, text = model_entry(model), option.replace("-", "_"), value.strip()
+        # Where an option names one of several choices, `none` is such a name; `None` and `null` never are.
+        is_name = text == "none" and isinstance(builder_parameters(entry).get(option), str)
+        options.setdefault(entry.name, {})[option] = text if is_name else _parse_value(text)
     return options
 
 
@@ -65,8 +66,6 @@ def _like(default: Any, value: Any, name: str) -> Any:
         value = [value]
     elif type(default) is float and type(value) is int:
         value = float(value)
-    elif isinstance(default, str) and value is None:
-        value = "none"
     accepted: dict[type, tuple[type, ...]] = {bool: (bool,), int: (int, float), float: (float,), str: (str,)}
     try:
         value = json.loads(json.dumps(value, allow_nan=False))
@@ -83,7 +82,8 @@ def resolve_options(entry: ModelEntry, options: Mapping[str, Any]) -> dict[str, 
         return {}  # without importing the model
     defaults = {name: value for name, value in builder_parameters(entry).items() if name not in Shape._fields}
     takes_any = inspect.getfullargspec(builder_of(entry)).varkw is not None
-    for_builder, for_optimizer = split_options(entry, options)
+    plain = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in options.items()}
+    for_builder, for_optimizer = split_options(entry, plain)  # NumPy's numbers have become Python's
     resolved = {}
     for name, value in for_builder.items():
         if name in Shape._fields or not (name in defaults or takes_any):

@@ -7,13 +7,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import cloudpickle
 
 from bearingbench.protocols.errors import UserError
 from bearingbench.protocols.hashing import digest
 from bearingbench.zoo.entry import ModelEntry, Shape
-from bearingbench.zoo.sources import Source
+from bearingbench.zoo.sources import Source, edited_since_import
+
+# Unpickling a notebook's class in its own process would cut its methods off from the notebook's variables.
+_packed_here: WeakValueDictionary[bytes, ModelEntry] = WeakValueDictionary()
 
 
 @cache
@@ -24,6 +28,13 @@ def _private_copy(sources: tuple[Source, ...]) -> tempfile.TemporaryDirectory[st
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(source.text)
     return folder
+
+
+def _cannot_travel(model: str, error: Exception) -> UserError:
+    return UserError(
+        f"{model} uses something that cannot be sent to a worker ({error}). "
+        "Move the model to a file of its own and import it."
+    )
 
 
 @dataclass(frozen=True)
@@ -39,7 +50,10 @@ class PackedModel:
         else:
             roots = {_private_copy(self.sources).name}
         sys.path[:0] = sorted(roots - set(sys.path))
-        return pickle.loads(self.pickled_entry)
+        try:
+            return _packed_here.get(self.pickled_entry) or pickle.loads(self.pickled_entry)
+        except AttributeError as error:  # it names something of a script's, such as a cached function
+            raise _cannot_travel("A plug-in", error) from error
 
 
 def pack(entry: ModelEntry, shape: Shape) -> PackedModel:
@@ -54,11 +68,14 @@ def pack(entry: ModelEntry, shape: Shape) -> PackedModel:
     try:
         pickled_entry = cloudpickle.dumps(entry)
     except (TypeError, RuntimeError, pickle.PicklingError) as error:
-        raise UserError(
-            f"{entry.name} uses something that cannot be sent to a worker ({error}). "
-            "Move the model to a file of its own and import it."
-        ) from error
+        raise _cannot_travel(entry.name, error) from error
     shapes = None
     with suppress(Exception), torch.random.fork_rng(devices=[]):  # a worker reports what is wrong with it
         shapes = parameter_shapes(build(entry, shape, {}))  # so that options do not change the version
+    if edited := edited_since_import(sources):
+        raise UserError(
+            f"{edited[0].path} has changed since Python imported it. Reload it, restart Python, "
+            f"or name the file that registers {entry.name} in `plugins`, which loads it afresh."
+        )
+    _packed_here[pickled_entry] = entry
     return PackedModel(digest(code, shapes)[:8], pickled_entry, tuple(sources))

@@ -1,16 +1,18 @@
 """A user's own models: the decorator, and loading the files that use it."""
 
 import importlib
+import math
 import sys
 import traceback
 from collections.abc import Callable, Iterable
+from numbers import Real
 from pathlib import Path
 from typing import Any, TypeVar
 
 from bearingbench.protocols.errors import UserError
 from bearingbench.zoo.entry import ModelEntry, SearchSpace
-from bearingbench.zoo.registry import add_entry
-from bearingbench.zoo.sources import local_sources
+from bearingbench.zoo.registry import add_entry, list_models, model_entry
+from bearingbench.zoo.sources import Source, edited_since_import, local_sources
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
 
@@ -33,8 +35,11 @@ def register_model(
         raise UserError('register_model needs a name: write @register_model("my-net").')
     if not name or name != name.strip() or not name.isprintable() or set(name) & set(",="):
         raise UserError(f"A model's name is one line of text without commas or '='; got {name!r}.")
+    if not (isinstance(learning_rate, Real) and 0 <= learning_rate < math.inf):
+        raise UserError(f"The learning_rate of {name} must be a number from 0 up; got {learning_rate!r}.")
 
     def register(builder: Builder) -> Builder:
+        edited_since_import(local_sources([builder.__module__]))  # notes the text that is being imported
         add_entry(
             ModelEntry(
                 name,
@@ -52,25 +57,56 @@ def register_model(
     return register
 
 
+def _plugin_modules() -> set[str]:
+    builders = (model_entry(name).builder for name in list_models())
+    return {builder.__module__ for builder in builders if not isinstance(builder, str)} - {"__main__"}
+
+
+def require_main_guard() -> None:
+    """Refuse to start runs while a plug-in is being imported: each worker would start them again."""
+    modules = _plugin_modules()
+    for frame, line in traceback.walk_stack(None):
+        name = frame.f_globals.get("__name__")
+        if frame.f_code.co_name == "<module>" and name in modules and name in sys.modules:
+            raise UserError(
+                f"{frame.f_code.co_filename}, line {line}, starts runs whenever the file is imported. "
+                'Put that call under `if __name__ == "__main__":`.'
+            )
+
+
+def _add_to_path(path: Path) -> list[Source]:
+    """Let a plug-in import the files beside it, unless their names are taken. Returns its sources."""
+    taken = {source.module: source.path for source in local_sources(_plugin_modules())}
+    earlier_path = list(sys.path)
+    if str(path.parent) not in sys.path:
+        sys.path.insert(0, str(path.parent))
+    sources = local_sources([path.stem])
+    for source in sources:
+        other = getattr(sys.modules.get(source.module), "__file__", None) or taken.get(source.module)
+        if other and Path(other).resolve() != source.path.resolve():
+            sys.path[:] = earlier_path
+            raise UserError(f"{other} is already called {source.module!r}: rename {source.path}.")
+    return sources
+
+
 def _load_plugin(path: Path) -> None:
     if not path.is_file() or path.suffix != ".py":
         raise UserError(f"No Python file at {path}. --plugin takes a .py file that registers a model.")
     if "." in path.stem:
         raise UserError(f"Python cannot import {path.name}: rename it without the extra dot.")
-    if str(path.parent) not in sys.path:
-        sys.path.insert(0, str(path.parent))  # so that it can import the files beside it
+    sources = _add_to_path(path)
+    files = {source.path for source in sources}
     importlib.invalidate_caches()
-    # Forget an earlier load of this file and its helpers: they may have been edited since.
-    files = {source.path for source in local_sources([path.stem])}
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__")
-        if name != "__main__" and file and Path(file) in files:
-            del sys.modules[name]
+    for source in sources:  # forget an earlier load, and packages that hold it: it may have been edited
+        name = source.module
+        while name not in ("", "__main__"):
+            sys.modules.pop(name, None)
+            name = name.rpartition(".")[0]
     try:
         module = importlib.import_module(path.stem)
     except UserError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = [each for each in traceback.extract_tb(error.__traceback__) if Path(each.filename) in files]
         where = f" at {Path(frames[-1].filename).name}, line {frames[-1].lineno}" if frames else ""
         raise UserError(f"{path} did not load{where}: {type(error).__name__}: {error}") from error
@@ -78,7 +114,7 @@ def _load_plugin(path: Path) -> None:
         raise UserError(f"Another module is already called {path.stem!r}: rename {path}.")
 
 
-def load_plugins(files: Iterable[str | Path] | None) -> None:
+def load_plugins(files: str | Path | Iterable[str | Path] | None) -> None:
     """Import each file, which registers its models."""
-    for file in files or ():
+    for file in [files] if isinstance(files, str | Path) else files or ():
         _load_plugin(Path(file).resolve())

@@ -18,6 +18,26 @@ class Source(NamedTuple):
     def path(self) -> Path:
         return self.root / self.name
 
+    @property
+    def module(self) -> str:
+        return self.name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
+_imported: dict[Path, tuple[object, bytes]] = {}  # a file's module spec, which each import renews, and text
+
+
+def edited_since_import(sources: Iterable[Source]) -> list[Source]:
+    """Those whose module has not been imported again since a call of this saw other text in the file."""
+    edited = []
+    for source in sources:
+        if spec := getattr(sys.modules.get(source.module), "__spec__", None):
+            known_spec, text = _imported.get(source.path, (None, b""))
+            if known_spec is not spec:
+                _imported[source.path] = spec, source.text
+            elif text != source.text:
+                edited.append(source)
+    return edited
+
 
 def _is_library_folder(folder: Path) -> bool:
     installed = {"site-packages", "dist-packages"} & set(folder.parts)

@@ -5,9 +5,10 @@ script or notebook is versioned by the code and values that its builder reaches,
 call to `run` beside it retrains nothing.
 """
 
+import copyreg
 import dis
-import functools
 import hashlib
+import random
 from collections.abc import Callable, Iterator, Mapping
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -18,6 +19,14 @@ import torch
 from bearingbench.protocols.hashing import digest
 from bearingbench.zoo.sources import Source, local_sources
 
+_GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
+_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator, torch.Generator)  # ever changing
+# Python sets these itself: some once a class has been copied or moved, a dataclass's doc with addresses.
+_CLASS_BOOKKEEPING = (
+    *("__dict__", "__weakref__", "__firstlineno__", "__slotnames__"),
+    *("__annotations__", "__static_attributes__", "__doc__"),
+)
+
 
 def _nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
@@ -26,23 +35,66 @@ def _nested_code(code: CodeType) -> Iterator[CodeType]:
             yield from _nested_code(constant)
 
 
+def _modules_named(code: CodeType, variables: Mapping[str, Any]) -> Iterator[str]:
+    """Dotted names that may be modules: those that code imports, and attributes of modules that it uses."""
+    imported = dotted = ""
+    for step in dis.get_instructions(code):
+        if step.opname == "IMPORT_NAME":
+            yield (imported := step.argval)
+        elif step.opname == "IMPORT_FROM":
+            yield f"{imported}.{step.argval}"
+        elif step.opname in _GLOBAL_LOADS and isinstance(module := variables.get(step.argval), ModuleType):
+            dotted = module.__name__
+        elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and dotted:
+            yield (dotted := f"{dotted}.{step.argval}")
+        elif step.opname != "EXTENDED_ARG":
+            dotted = ""
+
+
+def _contents(thing: Any) -> tuple[Any, ...]:
+    """What an object holds: for most kinds, what pickling would save of it."""
+    if isinstance(thing, _GENERATORS):
+        return ()
+    if isinstance(thing, Mapping):
+        return tuple(thing.items())
+    if isinstance(thing, property):
+        return thing.fget, thing.fset
+    if isinstance(thing, MethodType):
+        return thing.__func__, thing.__self__
+    if isinstance(thing, torch.Tensor):
+        values = thing.detach().cpu().to_dense().to(torch.complex128).numpy(force=True)
+        return thing.dtype, thing.requires_grad, values
+    if (callable(thing) or isinstance(thing, classmethod)) and hasattr(thing, "__wrapped__"):
+        return (thing.__wrapped__,)  # also of a cache or a compiler, whose own state does not matter
+    reducer = copyreg.dispatch_table.get(type(thing))
+    try:
+        saved = reducer(thing) if reducer else thing.__reduce_ex__(4)
+    except Exception:
+        return () if " at 0x" in repr(thing) else (repr(thing),)
+    if isinstance(saved, str):
+        return getattr(thing, "__module__", None), saved
+    return (*saved[:3], *(tuple(items or ()) for items in saved[3:5]))
+
+
 class _Description:
     """Turns an object into JSON that changes when its behaviour can, and notes the modules that it uses."""
 
     def __init__(self) -> None:
         self.modules: set[str] = set()
-        self._seen: dict[int, object] = {}
+        self._seen: dict[int, tuple[int, object]] = {}  # holds each object, so that its id stays its own
 
     def of(self, thing: Any) -> Any:
-        if isinstance(thing, str | int | float | complex | bytes | range | None):
+        if isinstance(thing, str | int | float | complex | range | None):
             return repr(thing)
-        if isinstance(thing, tuple):
+        if isinstance(thing, bytes):
+            return hashlib.sha256(thing).hexdigest()
+        if type(thing) is tuple:
             return [self.of(each) for each in thing]
-        if isinstance(thing, set | frozenset):
-            return sorted(str(self.of(each)) for each in thing)
         if id(thing) in self._seen:
-            return "seen"
-        self._seen[id(thing)] = thing
+            return self._seen[id(thing)][0]
+        self._seen[id(thing)] = len(self._seen), thing
+        if isinstance(thing, set | frozenset):
+            return sorted(map(self._member, thing))
         if isinstance(thing, ModuleType):
             self.modules.add(thing.__name__)
             return thing.__name__
@@ -50,27 +102,15 @@ class _Description:
             return [thing.co_code.hex(), thing.co_names, self.of(thing.co_consts)]
         if isinstance(thing, FunctionType | type):
             return self._definition(thing)
-        if isinstance(thing, torch.Tensor):
-            thing = thing.detach().cpu().double().numpy()
-        if isinstance(thing, np.ndarray | np.generic):
-            return hashlib.sha256(thing.tobytes()).hexdigest()
-        return [self.of(type(thing)), self.of(self._contents(thing))]
+        return [self.of(type(thing)), self.of(_contents(thing))]
 
-    @staticmethod
-    def _contents(thing: Any) -> tuple[Any, ...]:
-        if isinstance(thing, list):
-            return tuple(thing)
-        if isinstance(thing, Mapping):
-            return tuple(thing.items())
-        if isinstance(thing, property):
-            return (thing.fget,)
-        if isinstance(thing, staticmethod | classmethod | MethodType):
-            return (thing.__func__,)
-        if isinstance(thing, functools.partial):
-            return thing.func, thing.args, thing.keywords
-        if getattr(thing, "__dict__", None):
-            return tuple(vars(thing).items())
-        return () if " at 0x" in repr(thing) else (repr(thing),)
+    def _member(self, thing: Any) -> str:
+        """A set's order differs between processes, so no member may leave a trace for the next."""
+        count = len(self._seen)
+        described = str(self.of(thing))
+        while len(self._seen) > count:
+            self._seen.popitem()
+        return described
 
     def _definition(self, thing: FunctionType | type) -> list[Any]:
         parts: list[Any] = [thing.__module__, thing.__qualname__]
@@ -78,20 +118,17 @@ class _Description:
             cells = tuple(cell.cell_contents for cell in thing.__closure__ or ())
             parts += [thing.__defaults__, thing.__kwdefaults__, cells]
         if thing.__module__ != "__main__":
-            self.modules.add(thing.__module__)
+            self.modules.add(thing.__module__ or "")
         elif isinstance(thing, type):
             members = {name: value for name, value in vars(thing).items() if name not in _CLASS_BOOKKEEPING}
             parts += [thing.__bases__, members]
         else:
-            steps = [step for code in _nested_code(thing.__code__) for step in dis.get_instructions(code)]
-            self.modules.update(step.argval for step in steps if step.opname == "IMPORT_NAME")
-            names = sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
+            codes = list(_nested_code(thing.__code__))
+            self.modules.update(name for code in codes for name in _modules_named(code, thing.__globals__))
+            steps = [step for code in codes for step in dis.get_instructions(code)]
+            names = sorted({step.argval for step in steps if step.opname in _GLOBAL_LOADS})
             parts += [thing.__code__, {name: thing.__globals__.get(name) for name in names}]
         return self.of(tuple(parts))
-
-
-# Python sets these itself, some only once a class has been copied or moved in its file.
-_CLASS_BOOKKEEPING = ("__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "__annotations__")
 
 
 def inspect_builder(builder: Callable[..., Any]) -> tuple[str, list[Source]]:

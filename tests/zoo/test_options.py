@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import bearingbench as bb
@@ -43,3 +44,14 @@ def test_settings_become_canonical_options(setting, options):
 def test_a_bad_setting_is_named(setting, message):
     with pytest.raises(bb.UserError, match=message):
         resolved(setting)
+
+
+def test_none_reaches_a_builder_whose_default_is_text():
+    bb.register_model("mine")(lambda norm="batch": None)
+    assert resolve_options(model_entry("mine"), {"norm": None}) == {"norm": None}
+    assert resolved("mine.norm=None") == {"norm": None}
+
+
+def test_numpy_numbers_are_numbers():
+    options = {"depth": np.int64(2), "learning_rate": np.float64(0.01)}
+    assert resolve_options(model_entry("mdw-mamba"), options) == {"depth": 2, "learning_rate": 0.01}

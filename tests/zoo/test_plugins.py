@@ -184,6 +184,7 @@ def test_a_bad_name_is_refused(name, message):
         ("broken.py", "x = 1\nx / 0", "broken.py, line 2: ZeroDivisionError"),
         ("typo.py", "def f(:", "SyntaxError"),
         ("json.py", "", "already called 'json'"),
+        ("quits.py", "raise SystemExit", "quits.py, line 1: SystemExit"),
         ("model.txt", "", "No Python file"),
     ],
 )
@@ -191,3 +192,19 @@ def test_a_file_that_cannot_load_is_named(tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     with pytest.raises(bb.UserError, match=message):
         load_plugins([tmp_path / name])
+
+
+def test_a_file_that_starts_runs_needs_a_main_guard(manifest, out, plugin):
+    call = f"bb.run({str(manifest)!r}, 'mine', budget='smoke', out={str(out)!r}, workers=0, track=False)"
+    plugin.write_text(f"{PLUGIN}\n{call}")
+    with pytest.raises(bb.UserError, match="line 9, starts runs whenever the file is imported"):
+        load_plugins(plugin)
+    plugin.write_text(f"{PLUGIN}\nif __name__ == '__main__':\n    {call}")
+    load_plugins(str(plugin))
+    assert not out.exists()
+
+
+@pytest.mark.parametrize("rate", [None, "1e-3", float("nan"), -1])
+def test_a_bad_learning_rate_is_refused(rate):
+    with pytest.raises(bb.UserError, match="must be a number"):
+        bb.register_model("mine", learning_rate=rate)
