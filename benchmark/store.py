@@ -61,7 +61,7 @@ class Store:
     """The folder that `--out` names."""
 
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder)
+        self.folder = Path(os.path.expanduser(folder))  # noqa: PTH111  (pathlib's raises on "~name")
 
     def lock(self, name: str) -> FileLock:
         """A lock between commands, which the system frees if its holder dies."""

@@ -4,18 +4,19 @@ import json
 import logging
 import math
 import os
-import sqlite3
 import tempfile
 import time
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from filelock import Timeout
 
 from bearingbench.protocols.hashing import digest
 from bearingbench.records import METRICS, CostRecord, RunRecord, StudyRecord
@@ -24,6 +25,9 @@ from bearingbench.store import Store, write_atomically
 EXPERIMENT = "bearingbench"
 ID_TAG = "bearingbench.id"
 PAUSE_SECONDS = 30  # between updates while runs go on
+PAUSE_RATIO = 20  # and at least this many times an update's length, which grows with the store
+# MLflow's defaults stall for minutes, and a request that is sent twice can make a run twice.
+IMPATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
 LONGEST_VALUE = 5000  # MLflow refuses longer parameters and tags
 
 
@@ -118,35 +122,58 @@ def sqlite_uri(path: Path) -> str:
     return URL.create("sqlite", database=str(path.resolve())).render_as_string()
 
 
+@contextmanager
+def _impatiently() -> Iterator[None]:
+    """Only for our own requests: the user's script may use MLflow too."""
+    from mlflow.store.db import utils
+
+    unset = {name: value for name, value in IMPATIENCE.items() if name not in os.environ}
+    os.environ.update(unset)
+    connection_tries, utils.MAX_RETRY_COUNT = utils.MAX_RETRY_COUNT, 1  # no variable sets it
+    try:
+        yield
+    finally:
+        utils.MAX_RETRY_COUNT = connection_tries
+        for name in unset:
+            del os.environ[name]
+
+
 class Tracker:
     """Writes to `MLFLOW_TRACKING_URI`, or else to SQLite in the store."""
 
     def __init__(self, store: Store, enabled: bool = True) -> None:
         self.store, self.enabled = store, enabled
         self.database = store.folder / "mlflow.db"
-        self._server = os.environ.get("MLFLOW_TRACKING_URI")
+        self._server = os.environ.get("MLFLOW_TRACKING_URI") or None
         # What has been sent, so that a command with nothing new need not import MLflow.
         self._ledger = store.folder / "tracked" / f"{digest(self._server)}.json"
         self._next_update = 0.0
 
     def keep_up(self) -> None:
         """Catch up now and then. Call it while workers are busy, so that opening MLflow delays nothing."""
-        if time.monotonic() >= self._next_update:
-            self.catch_up(open_anyway=True)
-            self._next_update = time.monotonic() + PAUSE_SECONDS
+        started = time.monotonic()
+        if started >= self._next_update:
+            self.catch_up(in_passing=True)
+            ended = time.monotonic()
+            length = ended - started if self._next_update else 0  # the first is mostly MLflow's import
+            self._next_update = ended + max(PAUSE_SECONDS, PAUSE_RATIO * length)
 
-    def catch_up(self, open_anyway: bool = False) -> None:
+    def catch_up(self, in_passing: bool = False) -> None:
+        """In passing, MLflow is opened even with nothing to send, and no other command is waited for."""
         if not self.enabled or not self.store.folder.is_dir():
             return
         try:
-            with self.store.lock("mlflow"):
+            with self.store.lock("mlflow").acquire(blocking=not in_passing):
                 is_known = self._ledger.exists() and (self._server or self.database.exists())
                 sent = json.loads(self._ledger.read_bytes()) if is_known else {}
                 entries = _entries(self.store)
                 states = {entry.id: digest(vars(entry)) for entry in entries}
-                if states != sent or open_anyway:
-                    self._send([entry for entry in entries if sent.get(entry.id) != states[entry.id]])
+                if states != sent or in_passing:
+                    with _impatiently():
+                        self._send([entry for entry in entries if sent.get(entry.id) != states[entry.id]])
                     write_atomically(self._ledger, json.dumps(states).encode())
+        except Timeout:
+            return
         except Exception as error:
             self.enabled = False
             message = (
@@ -156,7 +183,6 @@ class Tracker:
 
     @cached_property
     def _client(self) -> Any:
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # the default stalls for minutes
         from mlflow import MlflowClient
 
         for name in ("mlflow", "alembic"):
@@ -169,10 +195,6 @@ class Tracker:
             with tempfile.TemporaryDirectory() as folder:
                 MlflowClient(sqlite_uri(Path(folder, "new.db"))).search_experiments()
                 write_atomically(self.database, Path(folder, "new.db").read_bytes())
-        with closing(
-            sqlite3.connect(self.database)
-        ) as probe:  # fails at once, where MLflow retries for minutes
-            probe.execute("PRAGMA schema_version")
         return MlflowClient(sqlite_uri(self.database))
 
     @cached_property

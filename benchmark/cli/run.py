@@ -79,6 +79,7 @@ def ui(
         raise UserError(f"No runs in {out}. Name the folder that `run` had as --out.")
     print(f"MLflow is at http://127.0.0.1:{port} (Ctrl-C stops it).", flush=True)
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")  # spares several idle processes
+    os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")  # or some pages fetch it from GitHub
     server_command = [sys.executable, "-m", "mlflow", "server", "--workers", "1", "--host", "127.0.0.1"]
     arguments = ["--port", str(port), "--backend-store-uri", sqlite_uri(tracker.database)]
     os.execv(sys.executable, server_command + arguments)

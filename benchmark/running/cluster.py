@@ -1,6 +1,7 @@
 """Workers on a Ray cluster. Data and plug-ins travel through Ray, so no file system is shared."""
 
 import dataclasses
+import logging
 from functools import cache
 from typing import Any
 
@@ -41,7 +42,7 @@ class RayExecutor(Executor):
         self._connected = not ray.is_initialized()
         try:
             if self._connected:
-                ray.init(address, logging_level="ERROR", runtime_env={"env_vars": WORKER_ENVIRONMENT})
+                ray.init(address, logging_level=logging.ERROR, runtime_env={"env_vars": WORKER_ENVIRONMENT})
         except (ConnectionError, ValueError) as error:
             raise UserError(f"No Ray cluster answers at {address}: {error}") from error
 

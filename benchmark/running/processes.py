@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import signal
+import threading
 import time
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
@@ -52,8 +53,16 @@ def _with_samples(call: Call, samples: Any) -> Call:
     return dataclasses.replace(call, corpus=dataclasses.replace(call.corpus, samples=samples))
 
 
+def _end_with_driver(driver_id: int) -> None:
+    """A killed driver cannot stop us, and a long `fit` would not notice that it is gone."""
+    while os.getppid() == driver_id:
+        time.sleep(0.5)
+    os._exit(1)
+
+
 def _serve(driver: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver gets Ctrl-C too, and stops us
+    threading.Thread(target=_end_with_driver, args=(os.getppid(),), daemon=True).start()
     import bearingbench.training.tasks  # noqa: F401  (slow, so do it before a call is waiting)
 
     reported = time.monotonic()
@@ -83,7 +92,10 @@ class _Worker:
 
     def stop(self) -> None:
         self.process.terminate()
-        self.process.join()
+        self.process.join(timeout=2)
+        if self.process.is_alive():  # a plug-in's library has taken SIGTERM over
+            os.kill(self.process.pid, signal.SIGKILL)
+            self.process.join()
         self.pipe.close()
 
 

@@ -48,6 +48,28 @@ def test_the_same_command_finishes_after_ctrl_c_and_sigkill(arguments, out):
     assert_each_run_is_tracked_once(out)
 
 
+STUCK = """
+import sys, time
+import bearingbench as bb
+
+@bb.register_model("stuck")
+class Stuck:
+    predict = None
+
+    def fit(self, rows, labels):
+        print("fitting", file=sys.stderr, flush=True)
+        time.sleep(60)
+"""
+
+
+def test_a_worker_that_reports_nothing_ends_with_its_killed_driver(arguments, tmp_path):
+    (tmp_path / "stuck.py").write_text(STUCK)
+    command = start([*arguments, "--plugin", tmp_path / "stuck.py", "--models", "stuck", "--no-track"])
+    assert "fitting\n" in command.stderr
+    command.kill()
+    command.communicate(timeout=30)  # the pipe stays open while the worker lives
+
+
 def test_two_commands_share_one_folder(arguments, out):
     commands = [start(arguments), start(arguments)]
     assert [command.communicate() and command.returncode for command in commands] == [0, 0]
