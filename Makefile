@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint results benchmark
+.PHONY: demo test lint wheel wheel-check results benchmark
 
 demo: .venv/installed
 	$(BIN)/bearingbench run demo
@@ -9,12 +9,26 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile
 
-# mypy cannot follow the folder mapping of an editable install, so it reads a built wheel.
-lint: .venv/installed-dev
+# mypy cannot follow the folder mapping of an editable install, so it reads the installed wheel.
+lint: wheel
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build && $(BIN)/pip install --quiet --no-deps --no-compile --target build/site .
 	cd build/site && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p bearingbench
+
+wheel: .venv/installed-dev
+	rm -rf build *.egg-info
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir build/wheel .
+	$(BIN)/pip install --quiet --no-deps --no-compile --target build/site build/wheel/*.whl
+
+# Use the wheel, not the sources, from an empty folder.
+wheel-check: export PYTHONPATH := $(CURDIR)/build/site
+wheel-check: wheel
+	mkdir "build/new user"
+	cd "build/new user" && ../../$(BIN)/python -c "import bearingbench.published as p; assert 'site' in p.__file__"
+	cd "build/new user" && ../../$(BIN)/bearingbench ablate cui2026-wavelet --protocol demo --budget smoke --no-track
+	cd "build/new user" && ../../$(BIN)/bearingbench table --with-published --format latex --out paper
+	cd "build/new user" && ../../$(BIN)/bearingbench claims --with-published | grep -q "not comparable"
+	cd "build/new user" && ../../$(BIN)/bearingbench report
 
 results: .venv/installed
 	$(BIN)/python results/regenerate.py

@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 
-def split_names(value: str | Sequence[str] | None) -> list[str]:
+def split_names(value: str | Iterable[str] | None) -> list[str]:
     """Each name once, from a list, from text with commas, or from a list of such texts."""
     texts = [value] if isinstance(value, str) else value or []
     return list(dict.fromkeys(name.strip() for text in texts for name in text.split(",") if name.strip()))

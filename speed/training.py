@@ -103,7 +103,7 @@ class Benchmark:
         plain_run("mdw-mamba", self.experiment, 320, self.device, score=False)
         plain = seeds * plain_run("mdw-mamba", self.experiment, QUICK.windows, self.device).seconds
         seconds, runs = self.command(
-            "--models", "mdw-mamba", "--budget", "quick", "--seeds", seeds, "--no-track"
+            "--models", "mdw-mamba", "--budget", "quick", "--seeds", seeds, "--no-track", "--cuda-graphs"
         )
         rate = max(run.training.windows_per_s for run in runs if run.training)
         yield f"{seeds} seeds of mdw-mamba: plain {plain:.0f} s, ours {seconds:.0f} s with start-up."

@@ -58,3 +58,6 @@ Threads = Annotated[
 ]
 RayAddress = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")]
 Track = Annotated[bool, typer.Option(help="Copy the records to MLflow.")]
+CudaGraphs = Annotated[
+    bool, typer.Option("--cuda-graphs", help="Replay each training step as a CUDA graph. Untested on a GPU.")
+]

@@ -33,6 +33,7 @@ def _shared_options(
     precision: common.Precision = "auto",
     workers: common.Workers = None,
     threads: common.Threads = None,
+    cuda_graphs: common.CudaGraphs = False,
     ray: common.RayAddress = None,
     track: common.Track = True,
 ) -> None:

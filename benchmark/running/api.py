@@ -52,8 +52,8 @@ def run(
 
     `options` maps a model's name to its options. `settings` are the command's other options: budget,
     seeds, train_noise, train_noise_kind, noise, snr, window, split, data, allow_partial, out, device,
-    precision, workers, threads, ray, track and quiet. A failed run gives a warning, and one row whose
-    status is "failed".
+    precision, workers, threads, cuda_graphs, ray, track and quiet. A failed run gives a warning, and one
+    row whose status is "failed".
     """
     from bearingbench.reports.frame import results_frame
 

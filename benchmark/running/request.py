@@ -7,18 +7,25 @@ from typing import Any
 
 from bearingbench.protocols.errors import UserError
 from bearingbench.protocols.loading import MissingData
+from bearingbench.protocols.names import split_names
 from bearingbench.protocols.registry import list_suites, load_protocol
+from bearingbench.protocols.schema import Protocol
 from bearingbench.running.planning import Experiment, PlannedRun
 from bearingbench.running.runner import Runner
 from bearingbench.zoo.options import resolve_options
 from bearingbench.zoo.registry import list_models, model_entry
 
 
-def as_list(items: Any) -> list[Any]:
-    """A list from nothing, one item, several, or a text with commas."""
-    if isinstance(items, str):
-        return [part.strip() for part in items.split(",") if part.strip()]
-    return [] if items is None else list(items) if isinstance(items, Iterable) else [items]
+def chosen_models(models: str | Iterable[str] | None) -> list[str]:
+    """The models that a command names, each once."""
+    names = list_models() if models == "all" else split_names(models)
+    return [model_entry(name).name for name in names]
+
+
+def default_models(protocol: Protocol) -> list[str]:
+    """The protocol's own models, and the user's."""
+    plugins = [name for name in list_models() if model_entry(name).fidelity == "plug-in"]
+    return chosen_models([*(protocol.models or list_models()), *plugins])
 
 
 def _without_blanks(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -43,6 +50,9 @@ class ProtocolChanges:
 
     def overrides(self) -> dict[str, Any]:
         """In the form that `load_protocol` takes."""
+        snrs: Any = split_names(self.snr) if isinstance(self.snr, str) else self.snr
+        if snrs is not None:
+            snrs = list(snrs) if isinstance(snrs, Iterable) else [snrs]
         return _without_blanks(
             {
                 "budget": self.budget,
@@ -50,7 +60,7 @@ class ProtocolChanges:
                 "window": self.window,
                 "split": {"kind": self.split},
                 "train_noise": {"regime": self.train_noise, "kind": self.train_noise_kind},
-                "test_noise": {"kind": self.noise, "snrs": None if self.snr is None else as_list(self.snr)},
+                "test_noise": {"kind": self.noise, "snrs": snrs},
             }
         )
 
@@ -85,13 +95,12 @@ def plan_leaderboard(
     options: Mapping[str, Mapping[str, Any]],
 ) -> list[PlannedRun]:
     """The runs of `models`; by default, of each protocol's own models and the user's."""
-    chosen = list_models() if models == "all" else [model_entry(name).name for name in as_list(models)]
-    plugins = [name for name in list_models() if model_entry(name).fidelity == "plug-in"]
+    chosen = chosen_models(models)
     for name, model_options in options.items():
         resolve_options(model_entry(name), model_options)  # before the slower work of reading data
     runs = []
     for experiment in prepare_all(runner, sources, changes):
-        for name in dict.fromkeys(chosen or [*(experiment.protocol.models or list_models()), *plugins]):
+        for name in chosen or default_models(experiment.protocol):
             runs += runner.plan(experiment, name, options.get(name, {}))
     if unused := sorted(set(options) - {run.entry.name for run in runs}):
         raise UserError(f"Options are set for {', '.join(unused)}, which would not run. Add it to --models.")

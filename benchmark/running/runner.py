@@ -45,6 +45,7 @@ class RunnerOptions:
     precision: str = "auto"
     workers: int | None = None  # 0: in this process
     threads: int | None = None
+    cuda_graphs: bool = False
     ray: str | None = None
     track: bool = True
     quiet: bool = False
@@ -147,9 +148,10 @@ class Runner:
         return [records[run.id] for run in planned]
 
     def _call(self, key: str, task: Any, run: PlannedRun, job: Job, threads: int = 1) -> Call:
-        return Call(
-            key, task, dataclasses.replace(job, device=self.device, threads=threads), run.experiment.corpus
+        job = dataclasses.replace(
+            job, device=self.device, threads=threads, cuda_graphs=self.options.cuda_graphs
         )
+        return Call(key, task, job, run.experiment.corpus)
 
     def _check_models(self, runs: Sequence[PlannedRun], slots: int) -> None:
         """Refuse a user's mistakes before any training. Other faults fail their own runs later."""

@@ -8,14 +8,14 @@ from optuna.importance import FanovaImportanceEvaluator, get_param_importances
 
 from bearingbench.protocols.errors import UserError, unknown_name
 from bearingbench.running.planning import Experiment
-from bearingbench.running.request import ProtocolChanges
+from bearingbench.running.request import ProtocolChanges, chosen_models
 from bearingbench.running.runner import Runner
 from bearingbench.store import Results
 from bearingbench.studies.database import quiet_optuna
 from bearingbench.studies.registry import is_study, load_study_for, study_names
 from bearingbench.studies.schema import MOST_TRIALS, Sensitivity
 from bearingbench.studies.search import Search, for_trials, is_network
-from bearingbench.studies.shared import ModelOptions, chosen_models, protocol_of, require_trials, require_used
+from bearingbench.studies.shared import ModelOptions, protocol_of, require_trials, require_used
 from bearingbench.studies.trials import advance
 from bearingbench.zoo.entry import ModelEntry
 from bearingbench.zoo.options import split_options

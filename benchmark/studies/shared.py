@@ -1,7 +1,7 @@
 """What every kind of study needs: its recordings, the user's options, and a place for its record."""
 
 import dataclasses
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,9 @@ from bearingbench.protocols.registry import load_protocol
 from bearingbench.protocols.schema import Protocol
 from bearingbench.records import StudyRecord
 from bearingbench.reports.wording import options_text
-from bearingbench.running.request import ProtocolChanges, as_list
+from bearingbench.running.request import ProtocolChanges
 from bearingbench.store import Store
 from bearingbench.studies.schema import MOST_TRIALS, Study
-from bearingbench.zoo.registry import list_models, model_entry
 
 ModelOptions = Mapping[str, Mapping[str, Any]]  # by model, as from --set
 
@@ -22,11 +21,6 @@ def protocol_of(study: Study, source: str | Path | None, changes: ProtocolChange
     """What the command says outweighs the study's file, which outweighs the protocol's."""
     seeds = study.seeds if changes.seeds is None else changes.seeds
     return load_protocol(source or study.protocol, dataclasses.replace(changes, seeds=seeds).overrides())
-
-
-def chosen_models(models: str | Iterable[str] | None) -> list[str]:
-    names = list_models() if models == "all" else as_list(models)
-    return list(dict.fromkeys(model_entry(name).name for name in names))
 
 
 def require_trials(trials: int) -> int:

@@ -13,16 +13,16 @@ from bearingbench.records import StudyRecord
 from bearingbench.reports.wording import count, options_text
 from bearingbench.running.api import results_of
 from bearingbench.running.planning import Experiment, PlannedRun
-from bearingbench.running.request import ProtocolChanges
+from bearingbench.running.request import ProtocolChanges, chosen_models, default_models
 from bearingbench.running.runner import Runner
 from bearingbench.store import Results
 from bearingbench.studies.pruning import MedianRule
 from bearingbench.studies.search import Search, defaults_of, for_trials, is_network
-from bearingbench.studies.shared import ModelOptions, chosen_models, require_trials, require_used
+from bearingbench.studies.shared import ModelOptions, require_trials, require_used
 from bearingbench.studies.trials import advance
 from bearingbench.zoo.entry import ModelEntry, SearchSpace
 from bearingbench.zoo.options import split_options
-from bearingbench.zoo.registry import list_models, model_entry
+from bearingbench.zoo.registry import model_entry
 
 ROUND = 4  # a search's trials that go at once; fixed, so that results do not depend on the workers
 RATE_SPAN = 10  # learning rates go from the default divided by this to the default times this
@@ -80,8 +80,7 @@ def run_tuning(
     """The winners' runs, then the trials' runs, and a study record for each model and fold."""
     require_trials(trials)
     loaded = load_protocol(protocol, changes.overrides())
-    plugins = [name for name in list_models() if model_entry(name).fidelity == "plug-in"]
-    names = chosen_models(models) or chosen_models([*(loaded.models or list_models()), *plugins])
+    names = chosen_models(models) or default_models(loaded)
     require_used(options, names)
     experiment = runner.prepare(loaded)
     one_seed = for_trials(experiment)

@@ -74,7 +74,7 @@ class _Validation:
 def _make_stepper(model: nn.Module, entry: ModelEntry, job: Job) -> Stepper:
     recipe = job.spec.setting.recipe.model_copy(update=split_options(entry, job.spec.options)[1])
     optimizer = make_optimizer(model, recipe, job.spec.learning_rate)
-    as_graph = job.device == "cuda" and entry.cuda_graph and not hasattr(model, "configure_optimizer")
+    as_graph = job.device == "cuda" and job.cuda_graphs and not hasattr(model, "configure_optimizer")
     return (GraphStepper if as_graph else Stepper)(model, optimizer, job.device, job.spec.precision == "bf16")
 
 

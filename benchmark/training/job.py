@@ -26,6 +26,7 @@ class Job:
     conditions: tuple[Condition, ...]  # to score under
     device: str = "cpu"
     threads: int = 1
+    cuda_graphs: bool = False
     weights: bytes | None = None  # stored ones, which spare the training
     pruner: Pruner | None = None
 

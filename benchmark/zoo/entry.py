@@ -31,7 +31,6 @@ class ModelEntry:
     version: str = "1"  # raise it when the mathematics changes
     learning_rate: float = 2e-3
     bf16: bool = False  # it trains faster in bfloat16 on a CPU that has it
-    cuda_graph: bool = True  # its training step can be captured as a CUDA graph
     windows_per_s: float = 1000  # rough training rate on one core: orders the queue and estimates time
     search_space: SearchSpace = field(default_factory=dict)
     developed_on: tuple[str, ...] = ()  # datasets that its design has seen

@@ -24,7 +24,6 @@ def register_model(
     search_space: SearchSpace | None = None,
     citation: str = "",
     bf16: bool = False,
-    cuda_graph: bool = False,
 ) -> Callable[[Builder], Builder]:
     """Register a function or class that builds a network or a scikit-learn classifier.
 
@@ -48,7 +47,6 @@ def register_model(
                 citation,
                 learning_rate=learning_rate,
                 bf16=bf16,
-                cuda_graph=cuda_graph,
                 search_space=search_space or {},
             )
         )

@@ -12,7 +12,6 @@ from bearingbench.running.runner import Runner, RunnerOptions
 from bearingbench.store import read_results
 from bearingbench.training.batches import training_batches
 from bearingbench.training.fitting import _make_stepper
-from bearingbench.zoo import registry
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
@@ -23,8 +22,15 @@ def test_a_graph_trains_like_eager_steps(manifest, tmp_path, protocol):
     file.write_text(f'{protocol}\ndata.manifest = "{manifest.name}"')
     losses = []
     for cuda_graph in (True, False):
-        registry.add_entry(dataclasses.replace(registry.model_entry("mdw-mamba"), cuda_graph=cuda_graph))
-        run_inline(file, tmp_path / str(cuda_graph), "mdw-mamba", device="cuda", budget=640)
+        run_inline(
+            file,
+            tmp_path / str(cuda_graph),
+            "mdw-mamba",
+            device="cuda",
+            budget=640,
+            seeds=1,
+            cuda_graphs=cuda_graph,
+        )
         (run,) = read_results([tmp_path / str(cuda_graph)]).runs
         losses.append([point.train_loss for point in run.training.curve])
     assert losses[0] == pytest.approx(losses[1], rel=0.02, abs=1e-3)
@@ -38,10 +44,11 @@ def test_a_run_repeats_exactly(manifest, tmp_path, model):
     assert weight_hashes(tmp_path / "first") == weight_hashes(tmp_path / "second")
 
 
-def test_a_step_does_not_synchronise(manifest):
+@pytest.mark.parametrize("cuda_graphs", [False, True])
+def test_a_step_does_not_synchronise(manifest, cuda_graphs):
     runner = Runner(RunnerOptions(device="cuda"))
     run = runner.plan(runner.prepare(load_protocol(manifest)), "mdw-mamba", {})[0]
-    job = dataclasses.replace(run.job, device="cuda")
+    job = dataclasses.replace(run.job, device="cuda", cuda_graphs=cuda_graphs)
     stepper = _make_stepper(bb.create_model("mdw-mamba").cuda(), run.entry, job)
     batches = training_batches(run.experiment.corpus, job.fold.train, job.spec, "cuda")
     try:
