@@ -23,7 +23,7 @@ class Classifier:
 def require_onnx(*modules: str) -> None:
     if missing := [name for name in modules if find_spec(name) is None]:
         raise UserError(
-            f"ONNX support needs {', '.join(missing)}. Install the extra: pip install 'bearingbench[onnx]'."
+            f"ONNX support needs {', '.join(missing)}. In bearingbench's folder: pip install '.[onnx]'."
         )
 
 

@@ -6,6 +6,8 @@ import time
 import pytest
 from small_runs import run_inline, weight_hashes
 
+import bearingbench as bb
+
 
 @pytest.fixture
 def cluster(monkeypatch, tmp_path):
@@ -17,7 +19,10 @@ def cluster(monkeypatch, tmp_path):
     Cluster = pytest.importorskip("ray.cluster_utils").Cluster  # only now: Ray reads these at import
 
     node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 * 2**20}
-    cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
+    # Notice a dead node soon, and do not give way to the other tests.
+    soon = {"health_check_period_ms": 1000, "worker_niceness": 0}
+    head = {**node, "include_dashboard": False, "_system_config": soon}
+    cluster = Cluster(initialize_head=True, head_node_args=head)
     yield cluster, cluster.add_node(**node)
     cluster.shutdown()
 
@@ -39,3 +44,8 @@ def test_a_cluster_that_loses_a_node_gives_the_local_results(cluster, manifest, 
     killer.join()
     assert set(frame.status) == {"finished"}
     assert weight_hashes(out) == weight_hashes(tmp_path / "local")
+
+    settings = {"budget": "smoke", "window": 128, "snr": 0, "threads": 1, "track": False, "quiet": True}
+    bb.tune(manifest, "tiny", trials=8, out=tmp_path / "tuned here", workers=0, **settings)
+    bb.tune(manifest, "tiny", trials=8, out=tmp_path / "tuned there", ray=cluster.address, **settings)
+    assert weight_hashes(tmp_path / "tuned there") == weight_hashes(tmp_path / "tuned here")
