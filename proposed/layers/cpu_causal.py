@@ -9,6 +9,7 @@ from torch.autograd.function import once_differentiable
 
 from bearingbench.proposed.launch import Kernel, floats, parts_for, share
 from bearingbench.proposed.simd import LANES, Vector, fill, helper, load, sigmoid, silu_slope, store
+from bearingbench.proposed.untracked import applied
 
 
 @helper
@@ -72,4 +73,4 @@ class _CausalConvSiLU(torch.autograd.Function):
         return d_x, totals[:-1].t().unsqueeze(1), totals[-1]
 
 
-causal_conv_silu = _CausalConvSiLU.apply  # takes x, and the weight and bias of a depthwise nn.Conv1d
+causal_conv_silu = applied(_CausalConvSiLU)  # takes x, and a depthwise nn.Conv1d's weight and bias

@@ -30,6 +30,9 @@ from bearingbench.proposed.simd import (
     total,
     zero_tile,
 )
+from bearingbench.proposed.untracked import applied
+
+PRODUCTS_PER_THREAD = 4_000_000  # the fewest that repay waking one
 
 
 @helper
@@ -77,7 +80,9 @@ def _convolve(
 ) -> None:  # fmt: skip
     batch, length, width = y.shape
     signal, kernel, depth = padded[part], merged[part], padded.shape[2]
-    for b in share(batch, parts, part):
+    spans = max(1, parts // max(1, batch))  # threads share a window only where there are too few to go round
+    for job in share(batch * spans, parts, part):
+        b, tiles = job // spans, share(-(-length // ROWS), spans, job % spans)
         _pack(signal, x[b], -reach, 0, 0, depth, paired)
         for c in range(0, width, LANES):
             for j in range(len(taps)):
@@ -86,7 +91,7 @@ def _convolve(
                     if paired:
                         value = pair(value, _merge(weights, gates[b], taps[j], i + depth, c))
                     store(kernel, j * depth + i, value)
-            for t in range(0, length, ROWS):
+            for t in range(tiles.start * ROWS, tiles.stop * ROWS, ROWS):
                 tile = zero_tile()
                 for j in range(len(taps)):
                     start, rows = (
@@ -152,7 +157,8 @@ def _taps(size: int, dilations: tuple[int, ...], stride: int) -> tuple[ndarray, 
 def _convolve_into(
     y: Tensor, x: Tensor, gates: Tensor, weights: Tensor, taps: ndarray, stride: int, reach: int, paired: bool
 ) -> None:
-    parts, depth = parts_for(len(x)), -(-x.shape[2] // (1 + paired))
+    parts = parts_for(max(len(x), y.numel() * x.shape[2] * len(taps) // PRODUCTS_PER_THREAD))
+    depth = -(-x.shape[2] // (1 + paired))
     padded = floats(parts, (y.shape[1] + ROWS) * stride + 2 * reach, depth)
     merged = floats(parts, len(taps) * depth, LANES)
     _convolve(x, gates, weights, taps, stride, reach, paired, y, padded, merged, parts)
@@ -198,4 +204,4 @@ def mixed_conv(x: Tensor, gates: Tensor, weights: Tensor, dilations: tuple[int, 
     """x is (batch, length, in), gates (batch, branches), and weights (branches, odd size, in, out)."""
     if x.shape[2] != weights.shape[2]:
         raise ValueError(f"This convolution takes {weights.shape[2]} channels, not {x.shape[2]}.")
-    return _MixedConv.apply(x.float(), gates.float(), weights, dilations, stride)
+    return applied(_MixedConv)(x.float(), gates.float(), weights, dilations, stride)

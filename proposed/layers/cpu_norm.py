@@ -9,6 +9,7 @@ from torch.autograd.function import once_differentiable
 
 from bearingbench.proposed.launch import Kernel, floats, parts_for, share
 from bearingbench.proposed.simd import LANES, fill, if_less, load, store
+from bearingbench.proposed.untracked import applied
 
 
 @Kernel
@@ -106,4 +107,5 @@ class _NormReLU(torch.autograd.Function):
         return d_x, *totals, None, None, None
 
 
-norm_relu = _NormReLU.apply  # takes x, weight, bias, mean, 1 / deviation, and whether those two are x's own
+# Takes x, weight, bias, mean, 1 / deviation, and whether those two are x's own.
+norm_relu = applied(_NormReLU)

@@ -24,6 +24,7 @@ from bearingbench.proposed.simd import (
     store,
     total,
 )
+from bearingbench.proposed.untracked import applied
 
 CHUNK = 16
 STEPS_PER_JOB = 128  # a job is one vector of channels, in as many sequences as make this many steps
@@ -165,4 +166,4 @@ class _Scan(torch.autograd.Function):
 
 def scan(*inputs: Tensor | None) -> Tensor:
     """Takes u, delta, A, B, C, D and a gate or None."""
-    return _Scan.apply(*[x if x is None or x.dtype is torch.float32 else x.float() for x in inputs])
+    return applied(_Scan)(*[x if x is None or x.dtype is torch.float32 else x.float() for x in inputs])
