@@ -149,3 +149,14 @@ def test_mistakes_are_named_before_any_training(manifest, out, settings, message
 def test_a_protocol_under_another_split_gets_another_name():
     assert load_protocol("cwru-time", {"split": {"kind": "time"}}).name == "cwru-time"
     assert load_protocol("cwru-time", {"split": {"kind": "condition"}}).name == "cwru-time split by condition"
+
+
+def test_a_workers_threads_sleep_while_they_wait(manifest, out):
+    @bb.register_model("asks-openmp")
+    def asks_openmp(num_classes):
+        import os
+
+        raise ValueError(f"waiting is {os.environ.get('OMP_WAIT_POLICY')}")
+
+    with pytest.raises(bb.UserError, match="waiting is PASSIVE"):
+        run_inline(manifest, out, "asks-openmp", workers=1)
