@@ -1,6 +1,7 @@
 """Parsed signals on disk, so that only the first start reads the recordings' own formats."""
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
@@ -18,6 +19,7 @@ from bearingbench.protocols.signals import Signal, resample
 
 KEEP_UNUSED_SECONDS = 30 * 24 * 3600
 MAX_UPSAMPLING = 100
+WRITE_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)  # reading a recording raises none of these
 
 
 def cache_folder() -> Path:
@@ -80,8 +82,18 @@ class SampleWriter:
 def cached(key: str, parse: Callable[[SampleWriter], dict[str, Any]]) -> tuple[np.ndarray, dict[str, Any]]:
     """The samples that `parse` writes and the index that it returns, parsed once for each key."""
     entry = cache_folder() / "signals" / key
-    if found := _read(entry):
-        return found
+    try:
+        return _read(entry) or _fill(entry, parse)
+    except OSError as error:
+        if error.errno not in WRITE_FAULTS:
+            raise
+        raise UserError(
+            f"Cannot write to the cache, {cache_folder()}: {error.strerror}. "
+            "Set BEARINGBENCH_CACHE to a folder with room for 8 bytes a sample."
+        ) from error
+
+
+def _fill(entry: Path, parse: Callable[[SampleWriter], dict[str, Any]]) -> tuple[np.ndarray, dict[str, Any]]:
     from filelock import FileLock
 
     entry.mkdir(parents=True, exist_ok=True)
