@@ -32,7 +32,7 @@ def diagnose(
     ],
     recordings: Annotated[
         list[Path],
-        typer.Argument(metavar="RECORDING...", help=".wav, .mat, .csv, .txt, .npy or .tdms files."),
+        typer.Argument(metavar="RECORDING", help=".wav, .mat, .csv, .txt, .npy or .tdms files."),
     ],
     sample_rate: Annotated[
         float | None, typer.Option(metavar="HZ", help="Of the recordings that do not state their own.")

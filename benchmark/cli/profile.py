@@ -21,9 +21,7 @@ def _cells(cost: "Cost") -> list[str]:
 
 @app.command()
 def profile(
-    models: Annotated[
-        list[str] | None, typer.Argument(metavar="[MODEL]...", help="Default: every model.")
-    ] = None,
+    models: Annotated[list[str] | None, typer.Argument(metavar="MODEL", help="Default: every model.")] = None,
     settings: ModelSettings = None,
     plugins: Plugins = None,
     window: Annotated[int, typer.Option(metavar="N", min=1, max=2**16, help="Samples in a window.")] = 1024,

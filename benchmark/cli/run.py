@@ -35,9 +35,7 @@ def _print_plan(runner: "Runner", runs: "list[PlannedRun]") -> None:
 def run(
     protocols: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[PROTOCOL]...", help="Names, suites, TOML files or manifests. Default: demo."
-        ),
+        typer.Argument(metavar="PROTOCOL", help="Names, suites, TOML files or manifests. Default: demo."),
     ] = None,
     models: common.Models = None,
     dry_run: Annotated[

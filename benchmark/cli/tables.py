@@ -8,7 +8,7 @@ import typer
 from bearingbench.cli.app import DataDir, Plugins, app
 
 Folders = Annotated[
-    list[Path] | None, typer.Argument(metavar="[DIR]...", help="Folders of records. Default: runs.")
+    list[Path] | None, typer.Argument(metavar="DIR", help="Folders of records. Default: runs.")
 ]
 Format = Annotated[
     str, typer.Option(metavar="NAME", help="text, markdown, latex, csv, or bib for the sources.")

@@ -28,7 +28,7 @@ def _locate(name: str | Path, folder: str | Path) -> tuple[RunRecord, Store]:
     if not str(name).isalnum():
         raise UserError(
             f"{str(name)!r} is not a run. Give an id from `bearingbench list runs` (with --runs for its "
-            "folder), or the path of a run's .json or .safetensors file."
+            "folder), or the path of a run's .json or .safetensors file. `diagnose` also takes an .onnx file."
         )
     store = Store(folder)
     if not store.path(RunRecord, str(name)).parent.is_dir():

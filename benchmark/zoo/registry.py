@@ -50,5 +50,7 @@ def list_models() -> list[str]:
 
 def model_entry(name: str) -> ModelEntry:
     if name not in list_models():
-        raise unknown_name("model", name, _entries)
+        raise UserError(
+            f"{unknown_name('model', name, _entries)} A model of your own needs --plugin FILE.py."
+        )
     return _entries[name]

@@ -180,6 +180,7 @@ def test_a_run_is_found_by_id_prefix_or_file(tmp_path):
         ("zzz", tmp_path, "list runs"),
         ("", tmp_path, "is not a run"),
         ("take.wav", tmp_path, "is not a run"),
+        ("model.onx", tmp_path, "also takes an .onnx file"),
         (tmp_path / "other.safetensors", tmp_path, "No record at"),
         (run.id, tmp_path / "elsewhere", "--runs"),
     ):

@@ -208,3 +208,8 @@ def test_a_file_that_starts_runs_needs_a_main_guard(manifest, out, plugin):
 def test_a_bad_learning_rate_is_refused(rate):
     with pytest.raises(bb.UserError, match="must be a number"):
         bb.register_model("mine", learning_rate=rate)
+
+
+def test_a_forgotten_plugin_is_suggested():
+    with pytest.raises(bb.UserError, match=r"Unknown model 'my-net'.*--plugin FILE\.py"):
+        registry.model_entry("my-net")
