@@ -15,8 +15,9 @@ WORKER_ENVIRONMENT = {
     # A job sets torch's threads itself; other libraries get one.
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
-    # A thread that spins while it waits starves its own team as soon as another program takes a core.
-    "OMP_WAIT_POLICY": "PASSIVE",
+    # A waiting thread that spins for long starves its team once another program takes a core, and one
+    # that sleeps at once halves the speed on an idle machine.
+    "GOMP_SPINCOUNT": "3000",
     # Keep freed memory: by default glibc returns each large tensor to the system and faults it in again.
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**30),

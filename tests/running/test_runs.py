@@ -151,12 +151,12 @@ def test_a_protocol_under_another_split_gets_another_name():
     assert load_protocol("cwru-time", {"split": {"kind": "condition"}}).name == "cwru-time split by condition"
 
 
-def test_a_workers_threads_sleep_while_they_wait(manifest, out):
+def test_a_workers_threads_spin_only_briefly(manifest, out):
     @bb.register_model("asks-openmp")
     def asks_openmp(num_classes):
         import os
 
-        raise ValueError(f"waiting is {os.environ.get('OMP_WAIT_POLICY')}")
+        raise ValueError(f"spins {os.environ.get('GOMP_SPINCOUNT')}")
 
-    with pytest.raises(bb.UserError, match="waiting is PASSIVE"):
+    with pytest.raises(bb.UserError, match="spins 3000"):
         run_inline(manifest, out, "asks-openmp", workers=1)
