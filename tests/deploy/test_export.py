@@ -218,9 +218,9 @@ def test_out_must_be_an_onnx_file(exported):
 
 def test_a_missing_extra_is_named(exported, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(UserError, match=r"bearingbench\[onnx\]"):
+    with pytest.raises(UserError, match=r"pip install .\.\[onnx\]"):
         api.export(exported.card.run, exported.path, runs=exported.path.parent)
-    with pytest.raises(UserError, match=r"bearingbench\[onnx\]"):
+    with pytest.raises(UserError, match=r"pip install .\.\[onnx\]"):
         api.diagnose(exported.path, "take.wav")
 
 

@@ -53,6 +53,9 @@ def test_an_option_without_weights_of_its_own_changes_the_logits(option):
 @pytest.mark.parametrize("options", VARIANTS, ids=str)
 def test_every_variant_trains_every_parameter_and_scores_one_window(options):
     model = MOMMASALSTM(num_classes=4, **options)
+    if options.get("experts") == 1:
+        # Until its bias moves off zero, a lone expert on one pixel only scales a batch norm's input.
+        torch.nn.init.constant_(model.layers[-1].channel_experts.bias, 0.5)
     x = torch.randn(4, options.get("in_channels", 1), options.get("window", 1024))
     F.cross_entropy(model(x), torch.arange(4)).backward()
     for name, parameter in model.named_parameters():
