@@ -40,7 +40,7 @@ def private_zoo(monkeypatch, tmp_path_factory):
     monkeypatch.setattr(registry, "_entries", dict(registry._entries))
     monkeypatch.setattr(sys, "path", list(sys.path))
     yield
-    scratch = str(tmp_path_factory.getbasetemp())
+    scratch = str(tmp_path_factory.getbasetemp()), str(Path(__file__).parents[1] / "examples")
     for name, module in list(sys.modules.items()):
         if str(getattr(module, "__dict__", {}).get("__file__")).startswith(scratch):
             del sys.modules[name]
