@@ -1,5 +1,6 @@
 """The records that every table, figure and MLflow run is computed from. See docs/records.md."""
 
+from collections.abc import Collection
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -131,6 +132,14 @@ class RunRecord(Record):
     evaluations: tuple[Evaluation, ...] = ()
     validation_scores: tuple[Evaluation, ...] = ()  # a trial has these instead, from validation windows
     weights_sha256: str | None = None
+
+    def with_scores(self, conditions: Collection[tuple[str, float]]) -> "RunRecord":
+        """A copy with only the scores under these kinds of noise and SNRs."""
+        kept = {
+            name: tuple(each for each in getattr(self, name) if (each.noise, each.snr_db) in conditions)
+            for name in ("evaluations", "validation_scores")
+        }
+        return self.model_copy(update=kept)
 
 
 class CostRecord(Record):

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from bearingbench.proposed.checks import require_window
 from bearingbench.proposed.layers.spectral import (
     BANDS,
     HOP,
@@ -79,8 +80,7 @@ class SpecNet(nn.Module):
         view_dropout: bool = True,
     ) -> None:
         super().__init__()
-        if window < MIN_WINDOW:
-            raise ValueError(f"specnet needs a window of at least {MIN_WINDOW} samples, not {window}.")
+        require_window(window, MIN_WINDOW)
         if not (spectrum or modulation or bursts):
             raise ValueError("specnet needs at least one view: turn on spectrum, modulation or bursts.")
         self.spectrum, self.modulation = spectrum, modulation

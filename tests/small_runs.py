@@ -74,7 +74,8 @@ def weight_times(out):
 def tracked_runs(out):
     from mlflow import MlflowClient
 
-    from bearingbench.tracking import EXPERIMENT, sqlite_uri
+    from bearingbench.sqlite import sqlite_uri
+    from bearingbench.tracking.tracker import EXPERIMENT
 
     client = MlflowClient(sqlite_uri(out / "mlflow.db"))
     return client.search_runs([client.get_experiment_by_name(EXPERIMENT).experiment_id])

@@ -3,8 +3,8 @@
 import optuna
 import pytest
 
+from bearingbench.sqlite import sqlite_uri
 from bearingbench.store import read_results
-from bearingbench.tracking import sqlite_uri
 from bearingbench.zoo.plugins import load_plugins
 
 SETTINGS = {"budget": "smoke", "window": 128, "snr": "0,-15", "device": "cpu", "threads": 1}

@@ -66,8 +66,9 @@ def ui(
     port: Annotated[int, typer.Option(metavar="N", min=1, max=65535, help="On 127.0.0.1.")] = 5000,
 ) -> None:
     """Serve MLflow's pages for the runs in a folder, on this machine only."""
+    from bearingbench.sqlite import sqlite_uri
     from bearingbench.store import Store
-    from bearingbench.tracking import Tracker, sqlite_uri
+    from bearingbench.tracking.tracker import Tracker
 
     if server := os.environ.get("MLFLOW_TRACKING_URI"):
         raise UserError(f"Runs go to MLFLOW_TRACKING_URI, {server}. Open that, or unset it to serve {out}.")

@@ -52,14 +52,10 @@ def read_settings(
     model_settings: list[str] | None, plugins: list[Any] | None, **settings: Any
 ) -> "tuple[Runner, ProtocolChanges, dict[str, dict[str, Any]]]":
     """Load the plug-ins. Returns a runner, the changes to the protocol, and each model's options."""
-    from bearingbench.running.api import sort_settings
-    from bearingbench.running.runner import Runner
+    from bearingbench.running.api import make_runner
     from bearingbench.zoo.options import parse_settings
-    from bearingbench.zoo.plugins import load_plugins
 
-    load_plugins(plugins)
-    changes, runner_options = sort_settings(settings)
-    return Runner(runner_options), changes, parse_settings(model_settings)
+    return *make_runner(plugins, settings), parse_settings(model_settings)
 
 
 def exit_if_failed(records: "Sequence[RunRecord]") -> None:

@@ -11,13 +11,13 @@ from bearingbench.deploy.diagnosis import Diagnosis, diagnose_recording
 from bearingbench.deploy.finding import find_weights
 from bearingbench.deploy.runtime import Classifier, onnx_classifier, require_onnx
 from bearingbench.protocols.errors import UserError
+from bearingbench.zoo.plugins import Plugins
 
 if TYPE_CHECKING:
     from bearingbench.deploy.exporting import Export
 
 PLOT_FORMATS = (".png", ".pdf", ".svg")
 MOST_PLOTTED = 50  # recordings in one figure
-Files = Iterable[str | Path]
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class PartlyDiagnosed(UserError):
 
 
 def export(
-    run: str | Path, out: str | Path, *, runs: str | Path = "runs", plugins: Files | None = None
+    run: str | Path, out: str | Path, *, runs: str | Path = "runs", plugins: Plugins = None
 ) -> "Export":
     """Write a run as one ONNX file that takes raw windows, after checking it against PyTorch.
 
@@ -63,13 +63,13 @@ def export(
 
 def diagnose(
     model: str | Path,
-    recordings: str | Path | Files,
+    recordings: str | Path | Iterable[str | Path],
     *,
     sample_rate: float | None = None,
     channels: Sequence[str] = (),
     plot: str | Path | None = None,
     runs: str | Path = "runs",
-    plugins: Files | None = None,
+    plugins: Plugins = None,
 ) -> Report:
     """Classify each recording by a vote of its windows. `model` is an .onnx file, or a run as for `export`.
 
@@ -116,7 +116,7 @@ def _output(name: str | Path, option: str, suffixes: Sequence[str]) -> Path:
     return path
 
 
-def _classifier(model: str | Path, runs: str | Path, plugins: Files | None) -> Classifier:
+def _classifier(model: str | Path, runs: str | Path, plugins: Plugins) -> Classifier:
     path = Path(model)
     if path.suffix.lower() == ".onnx":
         if not path.is_file():

@@ -1,8 +1,5 @@
 """A stored run as a PyTorch model of raw windows."""
 
-from collections.abc import Iterable
-from pathlib import Path
-
 import numpy as np
 import torch
 from torch import nn
@@ -12,10 +9,10 @@ from bearingbench.deploy.runtime import Classifier
 from bearingbench.protocols.noise import standardise
 from bearingbench.records import RunRecord
 from bearingbench.training.restoring import restore_model
-from bearingbench.zoo.plugins import load_plugins
+from bearingbench.zoo.plugins import Plugins, load_plugins
 
 
-def restore(run: RunRecord, weights: bytes, plugins: Iterable[str | Path] | None) -> nn.Module:
+def restore(run: RunRecord, weights: bytes, plugins: Plugins) -> nn.Module:
     load_plugins(plugins)
     return restore_model(run, weights)
 

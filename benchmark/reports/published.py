@@ -35,14 +35,12 @@ def _why_not(board: Board, published: Sequence[Board]) -> str:
 
 def _narrowed(board: Board, seeds: set[int], snrs: set[float]) -> list[RunRecord]:
     """The board's runs of these seeds, with only its kind of noise at these SNRs."""
-    runs = []
-    for run in (run for row in board.rows for run in row.runs):
-        if run.spec.seed in seeds and run.spec.train_snr in {None, *snrs}:
-            kept = tuple(
-                each for each in run.evaluations if each.noise == board.noise and each.snr_db in snrs
-            )
-            runs.append(run.model_copy(update={"evaluations": kept}))
-    return runs
+    return [
+        run.with_scores([(board.noise, snr) for snr in snrs])
+        for row in board.rows
+        for run in row.runs
+        if run.spec.seed in seeds and run.spec.train_snr in {None, *snrs}
+    ]
 
 
 def _beside(own: Board, other: Board, costs: Results) -> Board:

@@ -8,7 +8,8 @@ from bearingbench.protocols.errors import UserError, unknown_name
 from bearingbench.reports import across, captions, leaderboard, published, wording
 from bearingbench.reports.boards import Board, make_boards
 from bearingbench.reports.reading import read
-from bearingbench.reports.study_tables import StudyBoard, study_boards, tables_of
+from bearingbench.reports.study_boards import StudyBoard, study_boards
+from bearingbench.reports.study_tables import tables_of
 from bearingbench.reports.table import Table
 from bearingbench.store import Results
 

@@ -9,7 +9,7 @@ from bearingbench.reports import captions, drawing, wording
 from bearingbench.reports.drawing import COLOURS, Picture, drawable
 from bearingbench.reports.ranks import Ranks
 from bearingbench.reports.statistics import Summary, summarise
-from bearingbench.reports.study_tables import StudyBoard
+from bearingbench.reports.study_boards import StudyBoard
 
 
 def ablation_figure(study: StudyBoard, metric: str) -> Picture | None:

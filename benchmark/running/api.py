@@ -12,30 +12,34 @@ from bearingbench.running.planning import PlannedRun
 from bearingbench.running.request import ProtocolChanges, plan_leaderboard
 from bearingbench.running.runner import Runner, RunnerOptions
 from bearingbench.store import Results, Store
-from bearingbench.zoo.plugins import load_plugins
+from bearingbench.zoo.plugins import Plugins, load_plugins
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def sort_settings(settings: Mapping[str, Any]) -> tuple[ProtocolChanges, RunnerOptions]:
-    """Share out the keywords that `run` and the studies have in common."""
+def make_runner(plugins: Plugins, settings: Mapping[str, Any]) -> tuple[Runner, ProtocolChanges]:
+    """Load the plug-ins, and share out the keywords that `run` and the studies have in common."""
     of_protocol = {field.name for field in fields(ProtocolChanges)}
     of_runner = {field.name for field in fields(RunnerOptions)}
     for name in settings.keys() - of_protocol - of_runner:
         raise unknown_name("keyword", name, of_protocol | of_runner | {"models", "options", "plugins"})
-    return (
-        ProtocolChanges(**{name: settings[name] for name in settings.keys() & of_protocol}),
-        RunnerOptions(**{name: settings[name] for name in settings.keys() & of_runner}),
-    )
+    options = RunnerOptions(**{name: settings[name] for name in settings.keys() & of_runner})
+    changes = ProtocolChanges(**{name: settings[name] for name in settings.keys() & of_protocol})
+    load_plugins(plugins)
+    return Runner(options), changes
+
+
+def warn_of_failures(results: Results) -> None:
+    for record in results.runs:
+        if record.error:
+            warnings.warn(f"Run {record.id} of {record.spec.model} failed: {record.error}", stacklevel=3)
 
 
 def results_of(runs: Sequence[PlannedRun], records: Sequence[RunRecord], store: Store) -> Results:
     """The records with only the evaluations that were asked for, and the store's costs."""
-    results = Results()
-    for run, record in zip(runs, records, strict=True):
-        asked = tuple(each for each in record.evaluations if (each.noise, each.snr_db) in run.job.conditions)
-        results.runs.append(record.model_copy(update={"evaluations": asked}))
+    pairs = zip(runs, records, strict=True)
+    results = Results([record.with_scores(run.job.conditions) for run, record in pairs])
     results.costs = store.read_all(CostRecord, results.damaged)
     return results
 
@@ -45,7 +49,7 @@ def run(
     models: str | Iterable[str] | None = None,
     *,
     options: Mapping[str, Mapping[str, Any]] | None = None,
-    plugins: str | Path | Iterable[str | Path] = (),
+    plugins: Plugins = (),
     **settings: Any,
 ) -> "DataFrame":
     """Train and test whatever `out` lacks, and return a row per run and test SNR.
@@ -57,13 +61,10 @@ def run(
     """
     from bearingbench.reports.frame import results_frame
 
-    changes, runner_options = sort_settings(settings)
-    load_plugins(plugins)
+    runner, changes = make_runner(plugins, settings)
     sources = [protocol] if isinstance(protocol, str | Path) else protocol
-    with Runner(runner_options) as runner:
+    with runner:
         runs = plan_leaderboard(runner, sources, changes, models, options or {})
         results = results_of(runs, runner.complete(runs), runner.store)
-    for planned, record in zip(runs, results.runs, strict=True):
-        if record.error:
-            warnings.warn(f"{planned} failed: {record.error}", stacklevel=2)
+    warn_of_failures(results)
     return results_frame(results)

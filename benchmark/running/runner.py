@@ -26,7 +26,7 @@ from bearingbench.running.processes import ProcessExecutor, default_threads
 from bearingbench.running.progress import ProgressDisplay
 from bearingbench.running.recording import is_complete, remaining_job, store_failure, store_outcome
 from bearingbench.store import Store, now
-from bearingbench.tracking import Tracker
+from bearingbench.tracking.tracker import Tracker
 from bearingbench.training.job import Job
 from bearingbench.zoo.options import split_options
 from bearingbench.zoo.packing import pack

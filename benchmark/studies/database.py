@@ -3,10 +3,8 @@
 A trial enters only once it has ended, in one transaction, so a kill leaves none half done.
 """
 
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import optuna
@@ -16,8 +14,8 @@ from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import DatabaseError
 
 from bearingbench.protocols.errors import UserError
-from bearingbench.store import Store, write_atomically
-from bearingbench.tracking import sqlite_uri
+from bearingbench.sqlite import create_database, sqlite_uri
+from bearingbench.store import Store
 
 WAIT_SECONDS = 60  # for a reader, such as the dashboard, to let go
 
@@ -44,10 +42,7 @@ class Database:
 
     def _connect(self) -> RDBStorage:
         if not self.path.exists():
-            # Made aside, because Optuna cannot open a database whose creation was interrupted.
-            with tempfile.TemporaryDirectory() as folder:
-                RDBStorage(sqlite_uri(Path(folder, "new.db"))).engine.dispose()
-                write_atomically(self.path, Path(folder, "new.db").read_bytes())
+            create_database(self.path, lambda uri: RDBStorage(uri).engine.dispose())
         return RDBStorage(sqlite_uri(self.path), {"connect_args": {"timeout": WAIT_SECONDS}})
 
     @contextmanager

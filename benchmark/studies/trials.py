@@ -45,7 +45,4 @@ def advance(runner: Runner, trials: Iterable[Trial], upto: int | None = None) ->
     records = runner.complete([run for _, run in pending]) if pending else []
     for (trial, run), record in zip(pending, records, strict=True):
         # A stored run may have been scored at more SNRs, for another study.
-        asked = tuple(
-            each for each in record.validation_scores if (each.noise, each.snr_db) in run.job.conditions
-        )
-        trial.records.append(record.model_copy(update={"validation_scores": asked}))
+        trial.records.append(record.with_scores(run.job.conditions))

@@ -15,6 +15,7 @@ from bearingbench.zoo.registry import add_entry, list_models, model_entry
 from bearingbench.zoo.sources import Source, edited_since_import, local_sources
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
+Plugins = str | Path | Iterable[str | Path] | None  # their files
 
 
 def register_model(
@@ -112,7 +113,7 @@ def _load_plugin(path: Path) -> None:
         raise UserError(f"Another module is already called {path.stem!r}: rename {path}.")
 
 
-def load_plugins(files: str | Path | Iterable[str | Path] | None) -> None:
+def load_plugins(files: Plugins) -> None:
     """Import each file, which registers its models."""
     for file in [files] if isinstance(files, str | Path) else files or ():
         _load_plugin(Path(file).resolve())

@@ -37,7 +37,7 @@ def test_takes_any_window_channels_and_classes(window, channels, classes):
 
 
 def test_refuses_what_it_cannot_build():
-    with pytest.raises(ValueError, match="window of at least 128"):
+    with pytest.raises(ValueError, match="window must be at least 128"):
         SpecNet(2, window=MIN_WINDOW - 1)
     with pytest.raises(ValueError, match="at least one view"):
         SpecNet(2, spectrum=False, modulation=False, bursts=False)

@@ -14,7 +14,7 @@ from bearingbench.reports.boards import make_boards
 from bearingbench.store import read_results
 from bearingbench.studies.api import tune
 from bearingbench.studies.pruning import MedianRule
-from bearingbench.tracking import ID_TAG
+from bearingbench.tracking.tracker import ID_TAG
 
 
 def curve(*scores):

@@ -2,25 +2,21 @@
 
 import json
 import logging
-import math
 import os
-import tempfile
 import time
 import warnings
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from filelock import Timeout
 
 from bearingbench.protocols.hashing import digest
-from bearingbench.records import METRICS, CostRecord, RunRecord, StudyRecord
+from bearingbench.sqlite import create_database, sqlite_uri
 from bearingbench.store import Store, write_atomically
+from bearingbench.tracking.entries import Entry, entries_of
 
 EXPERIMENT = "bearingbench"
 ID_TAG = "bearingbench.id"
@@ -29,97 +25,6 @@ PAUSE_RATIO = 20  # and at least this many times an update's length, which grows
 # MLflow's defaults stall for minutes, and a request that is sent twice can make a run twice.
 IMPATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
 LONGEST_VALUE = 5000  # MLflow refuses longer parameters and tags
-
-
-@dataclass
-class _Entry:
-    """A record as MLflow holds it."""
-
-    id: str
-    name: str
-    created: str
-    status: str = "FINISHED"
-    params: dict[str, Any] = field(default_factory=dict)
-    tags: dict[str, Any] = field(default_factory=dict)
-    metrics: list[tuple[str, float, int]] = field(default_factory=list)  # name, value, step
-    parent: str | None = None  # the id of its study
-
-
-def _run_metrics(run: RunRecord, cost: CostRecord | None) -> Iterator[tuple[str, float | None, int]]:
-    for prefix, evaluations in (("", run.evaluations), ("validation/", run.validation_scores)):
-        for each in evaluations:
-            level = "clean" if each.snr_db == math.inf else f"{each.snr_db:g}dB"
-            suffix = level if each.noise == "white" else f"{each.noise}/{level}"
-            yield from ((f"{prefix}{name}/{suffix}", getattr(each, name), 0) for name in METRICS)
-    if run.training:
-        yield "train_windows_per_s", run.training.windows_per_s, 0
-        for point in run.training.curve:
-            yield from ((f"curve/{name}", value, point.windows) for name, value in point if name != "windows")
-    if cost:
-        yield from ((name, getattr(cost, name), 0) for name in ("params", "macs", "flops", "latency_ms"))
-
-
-def _run_entry(run: RunRecord, costs: Sequence[CostRecord], study: str | None) -> _Entry:
-    spec, setting = run.spec, run.spec.setting
-    hardware = run.environment.hardware if run.environment else None
-    cost = min(costs, key=lambda each: (each.hardware != hardware, each.created), default=None)
-    return _Entry(
-        run.id,
-        f"{setting.protocol} {spec.model} seed {spec.seed}",
-        run.created,
-        status=run.status.upper(),
-        params={
-            **spec.model_dump(mode="json", exclude={"setting", "options"}, exclude_none=True),
-            **{f"option.{name}": value for name, value in spec.options.items()},
-            "protocol": setting.protocol,
-            "train_noise": setting.train_noise.regime,
-            "train_noise_kind": setting.train_noise.kind,
-            "budget": setting.budget,
-            "window": setting.window,
-        },
-        tags={
-            "dataset": run.data.dataset,
-            "audit": run.data.verdict,
-            "error": run.error or "",
-            "latency_hardware": cost.hardware if cost else "",
-        },
-        metrics=[(name, value, step) for name, value, step in _run_metrics(run, cost) if value is not None],
-        parent=study,
-    )
-
-
-def _study_entry(study: StudyRecord) -> _Entry:
-    scores = [(variant.validation_score, step) for step, variant in enumerate(study.variants)]
-    return _Entry(
-        study.id,
-        study.name,
-        study.created,
-        params={"study": study.name, "kind": study.kind},
-        metrics=[("validation_score", score, step) for score, step in scores if score is not None],
-    )
-
-
-def _entries(store: Store) -> list[_Entry]:
-    """Studies first, since their runs are nested in them. A run of several studies goes under the oldest."""
-    damaged: list[str] = []  # tables name these
-    studies = sorted(store.read_all(StudyRecord, damaged), key=lambda study: study.created)
-    parents = {
-        run: study.id for study in reversed(studies) for variant in study.variants for run in variant.runs
-    }
-    costs = defaultdict(list)
-    for cost in store.read_all(CostRecord, damaged):
-        costs[cost.cost_key].append(cost)
-    runs = store.read_all(RunRecord, damaged)
-    return [
-        *map(_study_entry, studies),
-        *(_run_entry(run, costs[run.cost_key], parents.get(run.id)) for run in runs),
-    ]
-
-
-def sqlite_uri(path: Path) -> str:
-    from sqlalchemy import URL
-
-    return URL.create("sqlite", database=str(path.resolve())).render_as_string()
 
 
 @contextmanager
@@ -166,7 +71,7 @@ class Tracker:
             with self.store.lock("mlflow").acquire(blocking=not in_passing):
                 is_known = self._ledger.exists() and (self._server or self.database.exists())
                 sent = json.loads(self._ledger.read_bytes()) if is_known else {}
-                entries = _entries(self.store)
+                entries = entries_of(self.store)
                 states = {entry.id: digest(vars(entry)) for entry in entries}
                 if states != sent or in_passing:
                     with _impatiently():
@@ -190,11 +95,8 @@ class Tracker:
         if self._server:
             return MlflowClient(self._server)
         if not self.database.exists():
-            # Made aside, because MLflow cannot open a database whose creation was interrupted.
             self._ledger.unlink(missing_ok=True)
-            with tempfile.TemporaryDirectory() as folder:
-                MlflowClient(sqlite_uri(Path(folder, "new.db"))).search_experiments()
-                write_atomically(self.database, Path(folder, "new.db").read_bytes())
+            create_database(self.database, lambda uri: MlflowClient(uri).search_experiments())
         return MlflowClient(sqlite_uri(self.database))
 
     @cached_property
@@ -211,7 +113,7 @@ class Tracker:
         found = self._client.search_runs([self._experiment], query, ViewType.ALL, 1) if record_id else []
         return found[0].info if found else None
 
-    def _send(self, entries: Sequence[_Entry]) -> None:
+    def _send(self, entries: Sequence[Entry]) -> None:
         from mlflow.entities import Metric, Param, RunTag
 
         client, experiment = self._client, self._experiment
