@@ -17,7 +17,6 @@ def _headline_table() -> str:
     """The overview of the quick budget under mixed noise, which comes first, with its footnotes."""
     overview = api.tables(RESULTS, format="markdown", kind="overview", protocol=HEADLINE)
     _title, _caption, grid, notes = overview.split("\n\n")[:4]
-    grid = "\n".join(row for row in grid.splitlines() if "=" not in row)  # without ablation variants
     return f"{grid}\n\n<sub>{notes.strip()}</sub>\n"
 
 

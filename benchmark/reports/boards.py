@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -160,6 +160,19 @@ def costs_by_key(results: Results) -> Costs:
 def shown_runs(results: Results) -> list[RunRecord]:
     """All but the trials of searches, which are never scored on test data."""
     return [run for run in results.runs if not run.spec.trial and (run.evaluations or run.status == "failed")]
+
+
+def without_variants(results: Results) -> Results:
+    """Without the configurations that only ablations ran: each would be one more try at the test data."""
+    ablations = [study.variants for study in results.studies if study.kind == "ablation"]
+    varied = {run for _, *variants in ablations for variant in variants for run in variant.runs}
+    varied -= {run for reference, *_ in ablations for run in reference.runs}
+
+    def configuration(run: RunRecord) -> str:
+        return run.spec.model_copy(update={"seed": 0, "fold": 0, "train_snr": None}).digest()
+
+    entered = {configuration(run) for run in results.runs if run.id not in varied or not run.spec.options}
+    return replace(results, runs=[run for run in results.runs if configuration(run) in entered])
 
 
 def _configurations(runs: list[RunRecord]) -> list[list[RunRecord]]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rich.cells import cell_len
 
-from bearingbench.protocols.errors import unknown_name
+from bearingbench.protocols.errors import UserError, unknown_name
 from bearingbench.reports.table import Cell, Table, one_line
 from bearingbench.store import write_atomically
 
@@ -23,6 +23,8 @@ GAP = "  "
 
 def check_format(format: str) -> None:
     if format not in SUFFIXES:
+        if meant := [name for name, suffix in SUFFIXES.items() if suffix[1:] == format.lower()]:
+            raise UserError(f"Unknown format {format!r}. Did you mean {meant[0]!r}?")
         raise unknown_name("format", format, SUFFIXES)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bearingbench.protocols.errors import UserError, unknown_name
 from bearingbench.reports import across, captions, leaderboard, published, wording
-from bearingbench.reports.boards import Board, make_boards
+from bearingbench.reports.boards import Board, make_boards, without_variants
 from bearingbench.reports.reading import read
 from bearingbench.reports.study_boards import StudyBoard, study_boards
 from bearingbench.reports.study_tables import tables_of
@@ -40,11 +40,11 @@ def select(
     if spread not in captions.SPREADS:
         raise unknown_name("spread", spread, captions.SPREADS)
     results = read(folders)
-    boards = (
-        published.with_published(results, published.read_published())
-        if with_published
-        else make_boards(results)
-    )
+    entered = without_variants(results)
+    if with_published:
+        boards = published.with_published(entered, without_variants(published.read_published()))
+    else:
+        boards = make_boards(entered)
     studies = study_boards(results)
     known = {board.setting.protocol for board in (*boards, *(study.board for study in studies))}
     if not known:

@@ -25,7 +25,7 @@ from bearingbench.studies.shared import described, keep
 from bearingbench.studies.space import Point, Space
 from bearingbench.studies.trials import Trial
 from bearingbench.zoo.entry import ModelEntry, SearchSpace
-from bearingbench.zoo.options import builder_parameters, resolve_options
+from bearingbench.zoo.options import TRAINING_OPTIONS, builder_parameters, resolve_options
 
 UNPRUNED = "unpruned"  # the label of trials whose weights owe nothing to their study, so studies share them
 RANDOM_TRIALS = 8  # before the sampler starts to learn from scores
@@ -40,21 +40,21 @@ def for_trials(experiment: Experiment) -> Experiment:
     return carved
 
 
-def is_network(entry: ModelEntry, experiment: Experiment, options: Mapping[str, Any]) -> bool:
-    """Only building it tells a network from a scikit-learn classifier."""
+def effective_options(
+    entry: ModelEntry, experiment: Experiment, options: Mapping[str, Any]
+) -> tuple[str, ...]:
+    """The training options that act on a model, which only building it tells. An estimator has none."""
     import torch
 
-    from bearingbench.zoo.building import build
+    from bearingbench.zoo.building import build, training_options
 
     try:
         with torch.random.fork_rng(devices=[]):
-            return isinstance(
-                build(entry, experiment.shape, resolve_options(entry, options)), torch.nn.Module
-            )
+            return training_options(build(entry, experiment.shape, resolve_options(entry, options)))
     except UserError:
         raise
     except Exception:
-        return True  # its runs will fail, and say why
+        return TRAINING_OPTIONS  # its runs will fail, and say why
 
 
 def defaults_of(entry: ModelEntry, experiment: Experiment, options: Mapping[str, Any]) -> dict[str, Any]:

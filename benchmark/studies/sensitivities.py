@@ -14,11 +14,11 @@ from bearingbench.store import Results
 from bearingbench.studies.database import quiet_optuna
 from bearingbench.studies.registry import is_study, load_study_for, study_names
 from bearingbench.studies.schema import MOST_TRIALS, Sensitivity
-from bearingbench.studies.search import Search, for_trials, is_network
+from bearingbench.studies.search import Search, effective_options, for_trials
 from bearingbench.studies.shared import ModelOptions, protocol_of, require_trials, require_used
 from bearingbench.studies.trials import advance
 from bearingbench.zoo.entry import ModelEntry
-from bearingbench.zoo.options import split_options
+from bearingbench.zoo.options import require_effect
 from bearingbench.zoo.registry import list_models, model_entry
 
 TRIALS_PER_FACTOR = 2  # the fewest from which importances are estimated
@@ -50,13 +50,10 @@ def _entries(
     """The named models, or else every network."""
     entries = []
     for entry in map(model_entry, names or list_models()):
-        if is_network(entry, experiment, {**study.options, **options.get(entry.name, {})}):
-            entries.append(entry)
-        elif names:
-            if unusable := split_options(entry, study.factors)[1]:
-                raise UserError(
-                    f"{entry.name} is not a network, so it has no {' or '.join(unusable)} to vary."
-                )
+        fixed = {**study.options, **options.get(entry.name, {})}
+        effective = effective_options(entry, experiment, fixed)
+        if effective or names:
+            require_effect(entry, fixed | study.factors, effective)
             entries.append(entry)
     return entries
 

@@ -17,11 +17,11 @@ from bearingbench.running.request import ProtocolChanges, chosen_models, default
 from bearingbench.running.runner import Runner
 from bearingbench.store import Results
 from bearingbench.studies.pruning import MedianRule
-from bearingbench.studies.search import Search, defaults_of, for_trials, is_network
+from bearingbench.studies.search import Search, defaults_of, effective_options, for_trials
 from bearingbench.studies.shared import ModelOptions, require_trials, require_used
 from bearingbench.studies.trials import advance
 from bearingbench.zoo.entry import ModelEntry, SearchSpace
-from bearingbench.zoo.options import split_options
+from bearingbench.zoo.options import require_effect, split_options
 from bearingbench.zoo.registry import model_entry
 
 ROUND = 4  # a search's trials that go at once; fixed, so that results do not depend on the workers
@@ -30,13 +30,15 @@ WEIGHT_DECAYS = (1e-4, 0.3, "log")
 
 
 def tuning_space(entry: ModelEntry, experiment: Experiment, options: Mapping[str, Any]) -> SearchSpace:
-    """The model's search space, with the optimiser's options for a network. What the user set stays fixed."""
-    optimizer: dict[str, Any] = {}
-    if is_network(entry, experiment, options):
-        optimizer = split_options(entry, {"learning_rate": None, "weight_decay": WEIGHT_DECAYS})[1]
+    """The model's search space, and the training options that act on it. What the user set stays fixed."""
+    effective = effective_options(entry, experiment, options)
+    require_effect(entry, options, effective)
+    optimizer = split_options(entry, dict.fromkeys(effective))[1]
     if "learning_rate" in optimizer:
         rate = defaults_of(entry, experiment, {})["learning_rate"]
         optimizer["learning_rate"] = (float(f"{rate / RATE_SPAN:g}"), float(f"{rate * RATE_SPAN:g}"), "log")
+    if "weight_decay" in optimizer:
+        optimizer["weight_decay"] = WEIGHT_DECAYS
     return {name: each for name, each in {**optimizer, **entry.search_space}.items() if name not in options}
 
 

@@ -13,7 +13,6 @@ from bearingbench.training.job import Job
 from bearingbench.training.scoring import predict
 from bearingbench.zoo.building import build
 from bearingbench.zoo.entry import ModelEntry
-from bearingbench.zoo.options import split_options
 
 TRIAL_FIT_WINDOWS = 256
 
@@ -74,11 +73,6 @@ def check_network(model: nn.Module, entry: ModelEntry, job: Job) -> None:
 
 
 def check_estimator(model: Any, entry: ModelEntry, job: Job, corpus: Corpus) -> None:
-    if ignored := ", ".join(split_options(entry, job.spec.options)[1]):
-        raise UserError(
-            f"{entry.name} is no network, and would ignore {ignored}. Only a keyword that its builder "
-            "names can be set."
-        )
     if entry.fidelity == "plug-in":
         unvalidated = dataclasses.replace(job.fold, validation=job.fold.validation[:0])
         fit_estimator(model, dataclasses.replace(job, fold=unvalidated), corpus, TRIAL_FIT_WINDOWS)

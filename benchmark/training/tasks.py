@@ -23,7 +23,8 @@ from bearingbench.training.fitting import fit_estimator, fit_network
 from bearingbench.training.job import Job, Outcome, ReportProgress
 from bearingbench.training.restoring import load_weights, save_weights
 from bearingbench.training.scoring import evaluate
-from bearingbench.zoo.building import build
+from bearingbench.zoo.building import build, training_options
+from bearingbench.zoo.options import require_effect
 
 LIBRARIES = ("torch", "numpy", "numba", "triton", "mamba_ssm", "timm", "sklearn")  # recorded where imported
 LATENCY_FIT_WINDOWS = 5000  # an estimator keeps no weights, so it is fitted again to be timed
@@ -57,10 +58,12 @@ def _device_of(model: Any, job: Job) -> str:
 def check_model(job: Job, corpus: Corpus, report: ReportProgress) -> None:
     """Refuse a model that cannot be built, or that breaks the contract of docs/own-model.md."""
     with _fresh_model(job) as model:
+        entry = job.model.unpack()
+        require_effect(entry, job.spec.options, training_options(model))
         if isinstance(model, nn.Module):
-            check_network(model, job.model.unpack(), job)
+            check_network(model, entry, job)
         else:
-            check_estimator(model, job.model.unpack(), job, corpus)
+            check_estimator(model, entry, job, corpus)
 
 
 def _environment(model: Any, job: Job) -> Environment:

@@ -8,7 +8,13 @@ from torch import nn
 
 from bearingbench.protocols.errors import UserError
 from bearingbench.zoo.entry import ModelEntry, Shape
-from bearingbench.zoo.options import builder_of, builder_parameters, resolve_options, split_options
+from bearingbench.zoo.options import (
+    TRAINING_OPTIONS,
+    builder_of,
+    builder_parameters,
+    resolve_options,
+    split_options,
+)
 from bearingbench.zoo.registry import model_entry
 
 
@@ -37,6 +43,13 @@ def build(entry: ModelEntry, shape: Shape, options: Mapping[str, Any]) -> Any:
             "It must return a torch.nn.Module or a scikit-learn classifier."
         )
     return model
+
+
+def training_options(model: Any) -> tuple[str, ...]:
+    """Those that have an effect on this model."""
+    if not isinstance(model, nn.Module):
+        return ()
+    return ("learning_rate",) if hasattr(model, "configure_optimizer") else TRAINING_OPTIONS
 
 
 def create_model(

@@ -4,7 +4,7 @@ import inspect
 import json
 import math
 import pkgutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from bearingbench.protocols.errors import UserError, unknown_name
@@ -33,6 +33,16 @@ def split_options(entry: ModelEntry, options: Mapping[str, Any]) -> tuple[dict[s
         if name in TRAINING_OPTIONS and name not in builder_parameters(entry)
     }
     return {name: value for name, value in options.items() if name not in training}, training
+
+
+def require_effect(entry: ModelEntry, options: Mapping[str, Any], effective: Collection[str]) -> None:
+    """Refuse a training option outside `effective`: it would label a row without changing its model."""
+    if ignored := [name for name in split_options(entry, options)[1] if name not in effective]:
+        reason = "brings its own optimiser" if effective else "is not a network"
+        raise UserError(
+            f"{entry.name} {reason}, and would ignore {' and '.join(ignored)}. Leave that out, or make it a "
+            "keyword of the builder."
+        )
 
 
 def _parse_value(text: str) -> Any:

@@ -48,7 +48,7 @@ def test_claims_need_no_records(tmp_path):
     ("options", "message"),
     [
         ({"metric": "f1_macro"}, "macro_f1"),
-        ({"format": "tex"}, "latex"),
+        ({"format": "tex"}, "Did you mean 'latex'"),
         ({"kind": "rank"}, "Did you mean 'ranks'"),
         ({"kind": "studies"}, "needs a study"),
         ({"protocol": "cwru-tim"}, "Did you mean 'cwru-time'"),

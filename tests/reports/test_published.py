@@ -55,6 +55,15 @@ def test_the_reason_is_given_where_nothing_matches(mine, reason):
     assert len(rows) == 1 and reason in notes
 
 
+def test_published_ablation_variants_are_no_rivals(tmp_path, monkeypatch):
+    full, shallow = made.seeds("wdcnn", [0.6]), made.seeds("wdcnn", [0.9], options={"depth": 1})
+    study = made.study("parts", "ablation", [made.variant("full", full), made.variant("shallow", shallow)])
+    theirs = made.saved(Results(full + shallow, studies=[study]), tmp_path / "published")
+    monkeypatch.setattr(published, "FOLDER", theirs)
+    text = api.tables(made.saved(Results(made.seeds("mine", [0.7])), tmp_path / "runs"), with_published=True)
+    assert "wdcnn" in text and "depth" not in text
+
+
 def test_the_packages_folder_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr(published, "FOLDER", made.saved(PUBLISHED, tmp_path / "published"))
     mine = made.saved(Results(made.seeds("mine", [0.7])), tmp_path / "runs")

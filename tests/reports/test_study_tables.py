@@ -2,6 +2,7 @@
 
 import made_records as made
 
+from bearingbench.reports.selection import select
 from bearingbench.reports.study_tables import study_tables
 from bearingbench.store import Results
 
@@ -67,3 +68,20 @@ def test_a_search_lists_complete_trials_first_and_its_importances():
     states = [row["State"] for row in texts(trials).values()]
     assert states == ["complete"] * 9 + ["pruned"] and len(trials.data) == 12
     assert texts(importances)["depth"]["Importance, %"] == "80.0"
+
+
+def test_an_ablation_adds_no_rival_to_a_leaderboard(tmp_path):
+    def runs(depth=None, seeds=1, **more):
+        return made.seeds("net", [0.5] * seeds, options={"depth": depth} if depth else {}, **more)
+
+    on_clean = made.setting(regime="clean")
+    reference, ablated, entered = runs(3), runs(1), runs(2, seeds=2)
+    rows = [reference, ablated, entered[:1], runs(), runs(on=on_clean)]
+    study = made.study("parts", "ablation", [made.variant(str(n), each) for n, each in enumerate(rows)])
+    made.saved(Results([run for each in (*rows, entered) for run in each], studies=[study]), tmp_path)
+    chosen = select([tmp_path], [], "accuracy", "sd", None, with_published=False)
+    assert [[row.label for row in board.rows] for board in chosen.boards] == [
+        ["net"],
+        ["net", "net (depth=2)", "net (depth=3)"],
+    ]
+    assert [row.done for row in chosen.studies[0].board.rows] == [1] * 5

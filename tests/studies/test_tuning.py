@@ -2,12 +2,15 @@ import json
 import subprocess
 import time
 
+import pytest
 from commands import COMMAND
 from small_runs import tracked_runs, weight_hashes, weight_times
 from small_studies import ARGUMENTS, INLINE, logged, only_study, optuna_studies
+from torch import nn, optim
 from typer.testing import CliRunner
 
-import bearingbench.cli.studies  # noqa: F401  (adds the commands)
+import bearingbench as bb
+import bearingbench.cli.studies
 from bearingbench.cli.app import app
 from bearingbench.records import Checkpoint
 from bearingbench.reports.boards import make_boards
@@ -60,6 +63,24 @@ def test_more_trials_continue_the_same_search(plugin, manifest, out, tmp_path):
         tune(manifest, "net", trials=10, out=folder, **INLINE)
     assert logged(out) == logged(tmp_path / "at once")
     assert trained.items() <= weight_times(out).items()
+
+
+def test_a_model_with_its_own_optimiser_has_no_weight_decay(manifest, out):
+    class Stubborn(nn.Sequential):
+        def configure_optimizer(self, learning_rate):
+            return optim.SGD(self.parameters(), learning_rate)
+
+    bb.register_model("stubborn")(lambda num_classes: Stubborn(nn.Flatten(), nn.Linear(128, num_classes)))
+    tune(manifest, "stubborn", trials=2, out=out, **INLINE)
+    assert only_study(out).variants[1].factors.keys() == {"learning_rate"}
+    decay = {"options": {"stubborn": {"weight_decay": 0.1}}, "out": out, **INLINE}
+    for command in (
+        lambda: bb.run(manifest, "stubborn", **decay),
+        lambda: bb.tune(manifest, "stubborn", **decay),
+        lambda: bb.sensitivity("learning-rates", manifest, models="stubborn", **decay),
+    ):
+        with pytest.raises(bb.UserError, match="its own optimiser, and would ignore weight_decay"):
+            command()
 
 
 def test_what_the_user_sets_is_not_searched(plugin, manifest, out):
