@@ -1,6 +1,8 @@
 """`run` and `ui`."""
 
 import os
+import signal
+import subprocess
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -60,6 +62,15 @@ def run(
     exit_if_failed(results.runs)
 
 
+def _serve(command: list[str]) -> int:
+    """Out of the terminal's reach: MLflow passes Ctrl-C on, and its server crashes on getting it twice."""
+    server = subprocess.Popen(command, start_new_session=True)
+    for each in signal.Signals:
+        if each.name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            signal.signal(each, lambda *_: server.terminate())
+    return server.wait()
+
+
 @app.command()
 def ui(
     out: common.Out = DEFAULT_OUT,
@@ -81,4 +92,4 @@ def ui(
     os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")  # or some pages fetch it from GitHub
     server_command = [sys.executable, "-m", "mlflow", "server", "--workers", "1", "--host", "127.0.0.1"]
     arguments = ["--port", str(port), "--backend-store-uri", sqlite_uri(tracker.database)]
-    os.execv(sys.executable, server_command + arguments)
+    raise typer.Exit(_serve(server_command + arguments))

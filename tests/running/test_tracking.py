@@ -1,14 +1,17 @@
-"""A tracking store that is down or busy holds up no training."""
+"""MLflow's pages show the runs, and a store that is down or busy holds up no training."""
 
 import os
+import signal
 import socket
+import subprocess
 
 import pytest
+from commands import COMMAND
 from small_runs import run_inline
 
 from bearingbench.sqlite import sqlite_uri
 from bearingbench.store import Store
-from bearingbench.tracking.tracker import IMPATIENCE, Tracker
+from bearingbench.tracking.tracker import EXPERIMENT, IMPATIENCE, Tracker
 
 
 def test_a_silent_server_is_asked_once(manifest, tiny_plugin, out, monkeypatch):
@@ -38,3 +41,22 @@ def test_training_does_not_wait_for_another_commands_update(tmp_path):
     with Store(tmp_path).lock("mlflow"):
         tracker.keep_up()
     assert tracker.enabled and not tracker.database.exists()
+
+
+def test_ui_serves_the_runs_until_ctrl_c(manifest, tiny_plugin, out):
+    from mlflow import MlflowClient  # after the package has turned its telemetry off
+
+    run_inline(manifest, out, snr=0)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [*COMMAND, "ui", "--out", out, "--port", str(port)]
+    ui = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    try:
+        assert any("Uvicorn running" in line for line in ui.stderr)
+        client = MlflowClient(f"http://127.0.0.1:{port}")
+        (run,) = client.search_runs([client.get_experiment_by_name(EXPERIMENT).experiment_id])
+        assert run.data.params["model"] == "tiny"
+    finally:
+        os.killpg(ui.pid, signal.SIGINT)  # as a terminal does
+    assert "Traceback" not in ui.communicate(timeout=60)[1]
+    assert ui.returncode == 0
