@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from bearingbench.reports import api
+from bearingbench.store import write_atomically
 
 RESULTS = Path(__file__).parent
 README = RESULTS.parent / "README.md"
@@ -33,16 +34,20 @@ def texts() -> dict[Path, str]:
         return made | {RESULTS / "tables" / path.name: path.read_text(encoding="utf-8") for path in tables}
 
 
-def main() -> None:
-    for name in ("tables", "figures"):
-        shutil.rmtree(RESULTS / name, ignore_errors=True)
-        (RESULTS / name).mkdir()
-    for path, text in texts().items():
-        path.write_text(text, encoding="utf-8")
+def figures() -> dict[Path, bytes]:
+    """Every generated figure, as it should be."""
     with tempfile.TemporaryDirectory() as scratch:
         api.report(RESULTS, out=scratch)
-        for figure in Path(scratch, "figures").glob("*.png"):
-            shutil.copy(figure, RESULTS / "figures")
+        drawn = Path(scratch, "figures").glob("*.png")
+        return {RESULTS / "figures" / path.name: path.read_bytes() for path in drawn}
+
+
+def main() -> None:
+    made = {path: text.encode() for path, text in texts().items()} | figures()
+    for name in ("tables", "figures"):
+        shutil.rmtree(RESULTS / name, ignore_errors=True)
+    for path, content in made.items():
+        write_atomically(path, content)
 
 
 if __name__ == "__main__":

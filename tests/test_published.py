@@ -1,6 +1,10 @@
 """The published records open, match today's code, and are what the published tables show."""
 
+import io
+
+import numpy as np
 import pytest
+from PIL import Image
 
 import bearingbench as bb
 from bearingbench.published import regenerate
@@ -31,6 +35,18 @@ def test_tables_claims_and_the_readme_are_not_stale():
     ]
     assert stale == [], "run `make results`"
     assert set((regenerate.RESULTS / "tables").iterdir()) <= set(texts)
+
+
+def test_figures_are_not_stale():
+    def pixels(source):
+        return np.asarray(Image.open(source).convert("RGB"), dtype=int)
+
+    figures = regenerate.figures()
+    assert set((regenerate.RESULTS / "figures").iterdir()) == set(figures), "run `make results`"
+    for path, content in figures.items():
+        stored, drawn = pixels(path), pixels(io.BytesIO(content))
+        assert stored.shape == drawn.shape, path.name
+        assert (abs(stored - drawn).max(axis=2) > 64).sum() < 10, path.name  # palettes may round otherwise
 
 
 @pytest.mark.parametrize("protocol", regenerate.HEADLINE)

@@ -15,6 +15,7 @@ SETTING_NAMES = {
     "train_noise": "training noise",
     "regime": "",
 }
+CAPTIONED_DETAILS = ("training noise ", "budget ", "epochs")  # how their names start
 
 
 def snr_name(snr: float) -> str:
@@ -112,12 +113,25 @@ def varying(facts: Sequence[Mapping[str, str]]) -> list[str]:
     return differing
 
 
+def _telling(facts: Sequence[Mapping[str, str]]) -> list[str]:
+    """What varies, less the details that captions give and that tell nothing further apart."""
+
+    def kinds(names: Sequence[str]) -> int:
+        return len({tuple(each.get(name) for name in names) for each in facts})
+
+    kept = varying(facts)
+    for detail in [name for name in reversed(kept) if name.startswith(CAPTIONED_DETAILS)]:
+        if kinds(others := [name for name in kept if name != detail]) == kinds(kept):
+            kept = others
+    return kept
+
+
 def told_apart(names: Sequence[str], facts: Sequence[Mapping[str, str]]) -> list[str]:
     """The names, each followed by the facts in which it differs from its namesakes."""
     namesakes = defaultdict(list)
     for name, each in zip(names, facts, strict=True):
         namesakes[name].append(each)
-    differing = {name: varying(group) for name, group in namesakes.items()}
+    differing = {name: _telling(group) for name, group in namesakes.items()}
     details = (
         ", ".join(f"{fact} {each[fact]}" for fact in differing[name] if fact in each)
         for name, each in zip(names, facts, strict=True)

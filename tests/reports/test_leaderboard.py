@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from bearingbench.protocols.loading import load_corpus
 from bearingbench.protocols.registry import load_protocol
-from bearingbench.protocols.schema import Recipe
+from bearingbench.protocols.schema import Recipe, TrainNoise
+from bearingbench.reports.boards import make_boards
 from bearingbench.reports.frame import results_frame
 from bearingbench.reports.leaderboard import leaderboards
 from bearingbench.reports.render import render
@@ -244,3 +245,15 @@ def test_a_manifest_named_like_a_dataset_is_not_taken_for_it(manifest):
     assert "on the recordings in cwru.csv, 4 classes" in table.caption
     assert "d" not in table.footnotes
     assert "cwru" not in render([table], "bib")
+
+
+@pytest.mark.parametrize(
+    ("other", "title"),
+    [
+        (TrainNoise(regime="matched", fresh=False), "rig-time (training noise matched)"),
+        (TrainNoise(fresh=False), "rig-time (training noise fresh false)"),
+    ],
+)
+def test_a_title_gives_a_detail_only_where_nothing_else_tells_tables_apart(other, title):
+    runs = made.seeds("net", [0.5]) + made.seeds("net", [0.5], on=made.setting(train_noise=other))
+    assert title in [board.title for board in make_boards(Results(runs))]
