@@ -2,9 +2,8 @@
 
 import io
 
-import numpy as np
 import pytest
-from PIL import Image
+from matplotlib.image import imread
 
 import bearingbench as bb
 from bearingbench.published import regenerate
@@ -38,15 +37,12 @@ def test_tables_claims_and_the_readme_are_not_stale():
 
 
 def test_figures_are_not_stale():
-    def pixels(source):
-        return np.asarray(Image.open(source).convert("RGB"), dtype=int)
-
     figures = regenerate.figures()
     assert set((regenerate.RESULTS / "figures").iterdir()) == set(figures), "run `make results`"
     for path, content in figures.items():
-        stored, drawn = pixels(path), pixels(io.BytesIO(content))
+        stored, drawn = imread(path), imread(io.BytesIO(content))
         assert stored.shape == drawn.shape, path.name
-        assert (abs(stored - drawn).max(axis=2) > 64).sum() < 10, path.name  # palettes may round otherwise
+        assert (abs(stored - drawn).max(axis=2) > 0.25).sum() < 10, path.name  # edges may round otherwise
 
 
 @pytest.mark.parametrize("protocol", regenerate.HEADLINE)

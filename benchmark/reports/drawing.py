@@ -14,14 +14,12 @@ import numpy as np
 import seaborn
 from matplotlib import font_manager
 from matplotlib.figure import Figure
-from PIL import Image
 
 from bearingbench.reports.table import one_line
 
 FONT = "DejaVu Sans"  # it ships with matplotlib, so figures are the same everywhere
 WIDTH = 7.2  # inches: two columns of a paper
 DPI = 130
-PNG_COLOURS = 256
 
 # Seaborn's colour-blind palette without its faint yellow and look-alike tan, and with black.
 COLOURS = [*(seaborn.color_palette("colorblind")[index] for index in (0, 1, 2, 3, 4, 9, 7)), (0.1, 0.1, 0.1)]
@@ -100,13 +98,10 @@ def class_names(classes: Sequence[str]) -> tuple[list[str], str]:
 
 
 def png(figure: Figure) -> bytes:
-    """With a palette, which makes a chart a third of the size."""
-    full, small = io.BytesIO(), io.BytesIO()
-    figure.savefig(full, format="png", dpi=DPI, pil_kwargs={"compress_level": 0})
+    output = io.BytesIO()
+    figure.savefig(output, format="png", dpi=DPI)
     figure.set_layout_engine("none")  # laid out now; the PDF need not do it again
-    image = Image.open(full).convert("RGB")
-    image.quantize(PNG_COLOURS, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(small, "png")
-    return small.getvalue()
+    return output.getvalue()
 
 
 def pdf(figure: Figure) -> bytes:

@@ -1,16 +1,19 @@
 """The HTML report and its files."""
 
+import io
 import os
 import re
 import shutil
 import subprocess
 
 import made_records as made
+import numpy as np
 import pytest
 import torch
+from matplotlib.image import imread
 
 import bearingbench as bb
-from bearingbench.reports import api, page
+from bearingbench.reports import api, drawing, page
 from bearingbench.reports.model_figures import first_feature_maps
 from bearingbench.store import Results
 
@@ -81,3 +84,10 @@ def test_weights_give_signals_embeddings_and_feature_maps(tmp_path):
 def test_feature_maps_are_of_the_layer_nearest_the_signal(name, positions):
     maps = first_feature_maps(bb.create_model(name, num_classes=4).eval(), torch.randn(1, 1, 1024))
     assert maps[0].size == positions
+
+
+def test_a_png_keeps_a_faint_bands_colour():
+    figure, (axes,) = drawing.grid(1, 1, 2)
+    axes.imshow(np.random.default_rng(0).random((40, 40, 3)))
+    figure.set_facecolor((0.92, 0.92, 0.92))
+    assert imread(io.BytesIO(drawing.png(figure)))[0, 0, :3] == pytest.approx([0.92] * 3, abs=0.003)
