@@ -19,9 +19,10 @@ def read_published() -> Results:
 
 
 def _why_not(board: Board, published: Sequence[Board]) -> str:
-    """How the nearest published board differs."""
+    """How the nearest published board differs; of equally near ones, that with the most rows."""
     protocol, facts = board.setting.protocol, board_facts(board)
-    namesakes = [board_facts(each) for each in published if each.setting.protocol == protocol]
+    largest_first = sorted(published, key=lambda each: -len(each.rows))
+    namesakes = [board_facts(each) for each in largest_first if each.setting.protocol == protocol]
     if not namesakes:
         names = ", ".join(dict.fromkeys(each.setting.protocol for each in published)) or "none"
         return f"No published rows: protocol {protocol} has none. Published protocols: {names}."

@@ -7,7 +7,11 @@ from bearingbench.reports import api, published
 from bearingbench.reports.leaderboard import leaderboard
 from bearingbench.store import Results
 
-PUBLISHED = Results(made.seeds("wdcnn", [0.6, 0.9, 0.9]) + made.seeds("tar", [0.5, 0.5, 0.5]))
+PUBLISHED = Results(
+    made.seeds("wdcnn", [0.6, 0.9, 0.9])
+    + made.seeds("tar", [0.5, 0.5, 0.5])
+    + made.seeds("tar", [0.7], on=made.setting(budget="full", budget_windows=1_000_000))
+)
 
 
 def beside(runs):
