@@ -49,6 +49,10 @@ class RunSpec(Frozen):
     tuned_trials: int = 0  # the size of the search that chose the options
     trial: str | None = None  # names the study trial that this run is part of; a trial never sees test data
 
+    def configuration(self) -> str:
+        """A digest that the runs of one model and its options share, over seeds, folds and matched SNRs."""
+        return self.model_copy(update={"seed": 0, "fold": 0, "train_snr": None}).digest()
+
 
 class DataFacts(Frozen):
     dataset: str

@@ -167,12 +167,11 @@ def without_variants(results: Results) -> Results:
     ablations = [study.variants for study in results.studies if study.kind == "ablation"]
     varied = {run for _, *variants in ablations for variant in variants for run in variant.runs}
     varied -= {run for reference, *_ in ablations for run in reference.runs}
-
-    def configuration(run: RunRecord) -> str:
-        return run.spec.model_copy(update={"seed": 0, "fold": 0, "train_snr": None}).digest()
-
-    entered = {configuration(run) for run in results.runs if run.id not in varied or not run.spec.options}
-    return replace(results, runs=[run for run in results.runs if configuration(run) in entered])
+    entered = []
+    for runs in grouped(results.runs, lambda run: run.spec.configuration()).values():
+        if not runs[0].spec.options or any(run.id not in varied for run in runs):
+            entered += runs
+    return replace(results, runs=entered)
 
 
 def _configurations(runs: list[RunRecord]) -> list[list[RunRecord]]:

@@ -156,15 +156,15 @@ def _costs(claim: Claim, protocol: Protocol, found: Sequence[Found]) -> Iterator
         yield comparison
 
 
+def _is_about(claim: Claim, row: Row) -> bool:
+    spec = row.runs[0].spec
+    return (spec.model, spec.options) == (claim.model, claim.options) and not spec.tuned_trials
+
+
 def compare(section: Section, rows: Sequence[Found]) -> Iterator[Comparison]:
     """Every figure of a section, against the untuned rows of its model and options."""
     protocol = load_protocol(section.protocol)
     for claim in section.claims:
-        found = [
-            (board, row)
-            for board, row in rows
-            for spec in [row.runs[0].spec]
-            if (spec.model, spec.options) == (claim.model, claim.options) and not spec.tuned_trials
-        ]
+        found = [(board, row) for board, row in rows if _is_about(claim, row)]
         yield from _accuracies(section, claim, protocol, found)
         yield from _costs(claim, protocol, found)

@@ -102,26 +102,26 @@ def setting_facts(setting: Setting) -> dict[str, str]:
     return facts
 
 
+def _kinds(facts: Sequence[Mapping[str, str]], names: Sequence[str]) -> int:
+    """How many of the facts these names tell apart."""
+    return len({tuple(each.get(name) for name in names) for each in facts})
+
+
 def varying(facts: Sequence[Mapping[str, str]]) -> list[str]:
     """The names under which the facts do not all agree."""
     names = dict.fromkeys(name for each in facts for name in each)
     differing = [name for name in names if len({each.get(name) for each in facts}) > 1]
-    if "budget" in differing and len({each["budget"] for each in facts}) == len(
-        {(each["budget"], each["budget windows"]) for each in facts}
-    ):
+    if "budget" in differing and _kinds(facts, ["budget"]) == _kinds(facts, ["budget", "budget windows"]):
         return [name for name in differing if name != "budget windows"]  # the budget's name implies them
     return differing
 
 
 def _telling(facts: Sequence[Mapping[str, str]]) -> list[str]:
     """What varies, less the details that captions give and that tell nothing further apart."""
-
-    def kinds(names: Sequence[str]) -> int:
-        return len({tuple(each.get(name) for name in names) for each in facts})
-
     kept = varying(facts)
     for detail in [name for name in reversed(kept) if name.startswith(CAPTIONED_DETAILS)]:
-        if kinds(others := [name for name in kept if name != detail]) == kinds(kept):
+        others = [name for name in kept if name != detail]
+        if _kinds(facts, others) == _kinds(facts, kept):
             kept = others
     return kept
 

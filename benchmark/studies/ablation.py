@@ -41,7 +41,7 @@ def run_ablation(
     results = results_of(runs, runner.complete(runs), runner.store)
     failed = {record.id for record in results.runs if record.error}
     # More seeds or SNRs extend a study; anything else that changes its runs makes a new one.
-    networks = [plan[0].job.spec.model_copy(update={"train_snr": None}).digest() for plan in plans]
+    networks = [plan[0].job.spec.configuration() for plan in plans]
     record = StudyRecord(
         id=digest(study.name, networks),
         created=now(),

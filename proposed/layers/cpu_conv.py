@@ -200,8 +200,11 @@ class _MixedConv(torch.autograd.Function):
         return d_x, d_gates, d_weights.sum(0), None, None
 
 
+_mixed_conv = applied(_MixedConv)
+
+
 def mixed_conv(x: Tensor, gates: Tensor, weights: Tensor, dilations: tuple[int, ...], stride: int) -> Tensor:
     """x is (batch, length, in), gates (batch, branches), and weights (branches, odd size, in, out)."""
     if x.shape[2] != weights.shape[2]:
         raise ValueError(f"This convolution takes {weights.shape[2]} channels, not {x.shape[2]}.")
-    return applied(_MixedConv)(x.float(), gates.float(), weights, dilations, stride)
+    return _mixed_conv(x.float(), gates.float(), weights, dilations, stride)

@@ -164,6 +164,9 @@ class _Scan(torch.autograd.Function):
         return d_u, d_delta, d_A, d_B, d_C, d_D, d_gate
 
 
+_scan = applied(_Scan)
+
+
 def scan(*inputs: Tensor | None) -> Tensor:
     """Takes u, delta, A, B, C, D and a gate or None."""
-    return applied(_Scan)(*[x if x is None or x.dtype is torch.float32 else x.float() for x in inputs])
+    return _scan(*[x if x is None or x.dtype is torch.float32 else x.float() for x in inputs])

@@ -10,7 +10,7 @@ from torch import nn, optim
 from typer.testing import CliRunner
 
 import bearingbench as bb
-import bearingbench.cli.studies
+import bearingbench.cli.studies  # adds the commands
 from bearingbench.cli.app import app
 from bearingbench.records import Checkpoint
 from bearingbench.reports.boards import make_boards
