@@ -155,9 +155,8 @@ class Runner:
 
     def _check_models(self, runs: Sequence[PlannedRun], slots: int) -> None:
         """Refuse a user's mistakes before any training. Other faults fail their own runs later."""
-        unchecked = {
-            run.cost_key: run for run in runs if run.cost_key not in self._checked and not run.job.spec.trial
-        }
+        networks = {digest(run.cost_key, run.job.spec.options): run for run in runs if not run.job.spec.trial}
+        unchecked = {key: run for key, run in networks.items() if key not in self._checked}
         calls = (self._call(key, "check_model", run, run.job) for key, run in unchecked.items())
         results = [result for _, result in dispatch(self._executor, calls, slots)]
         if mistakes := sorted({each.message for each in results if each and each.is_users_mistake}):

@@ -32,7 +32,7 @@ WEIGHT_DECAYS = (1e-4, 0.3, "log")
 def tuning_space(entry: ModelEntry, experiment: Experiment, options: Mapping[str, Any]) -> SearchSpace:
     """The model's search space, and the training options that act on it. What the user set stays fixed."""
     effective = effective_options(entry, experiment, options)
-    require_effect(entry, options, effective)
+    require_effect(entry, {**entry.search_space, **options}, effective)
     optimizer = split_options(entry, dict.fromkeys(effective))[1]
     if "learning_rate" in optimizer:
         rate = defaults_of(entry, experiment, {})["learning_rate"]

@@ -20,6 +20,11 @@ from bearingbench.studies.pruning import MedianRule
 from bearingbench.tracking.tracker import ID_TAG
 
 
+class Stubborn(nn.Sequential):
+    def configure_optimizer(self, learning_rate):
+        return optim.SGD(self.parameters(), learning_rate)
+
+
 def curve(*scores):
     return [Checkpoint(windows=1, train_loss=1, validation_macro_f1=score) for score in scores]
 
@@ -66,10 +71,6 @@ def test_more_trials_continue_the_same_search(plugin, manifest, out, tmp_path):
 
 
 def test_a_model_with_its_own_optimiser_has_no_weight_decay(manifest, out):
-    class Stubborn(nn.Sequential):
-        def configure_optimizer(self, learning_rate):
-            return optim.SGD(self.parameters(), learning_rate)
-
     bb.register_model("stubborn")(lambda num_classes: Stubborn(nn.Flatten(), nn.Linear(128, num_classes)))
     tune(manifest, "stubborn", trials=2, out=out, **INLINE)
     assert only_study(out).variants[1].factors.keys() == {"learning_rate"}
@@ -152,3 +153,20 @@ def test_after_sigkill_two_commands_at_once_finish_the_same_search(plugin, manif
     calm = tmp_path / "calm"
     tune(manifest, "net", trials=10, options={"net": {"pause": 0.01}}, out=calm, **INLINE)
     assert (logged(out), weight_hashes(out)) == (logged(calm), weight_hashes(calm))
+
+
+def test_an_ignored_weight_decay_is_refused_in_any_variant_or_space(write_study, manifest, out):
+    @bb.register_model("stubborn", search_space={"weight_decay": [0.1, 0.2]})
+    def stubborn(num_classes):
+        return Stubborn(nn.Flatten(), nn.Linear(128, num_classes))
+
+    variants = [
+        f'[[variants]]\nlabel = "{name}"\noptions.{name} = 0.1\n'
+        for name in ("weight_decay", "learning_rate")
+    ]
+    study = write_study('model = "stubborn"\n' + "".join(variants))
+    with pytest.raises(bb.UserError, match="would ignore weight_decay"):
+        bb.ablate(study, out=out, **INLINE)
+    with pytest.raises(bb.UserError, match="would ignore weight_decay"):
+        tune(manifest, "stubborn", trials=2, out=out, **INLINE)
+    assert not (out / "records").exists()
