@@ -7,8 +7,9 @@ import torch
 from torch import nn
 
 from bearingbench.methods.batch import Batch
-from bearingbench.methods.plain import Method, own_optimizer
+from bearingbench.methods.plain import Method
 from bearingbench.protocols.schema import Recipe
+from bearingbench.training.optimizers import make_optimizer
 
 WARM_UP_SHARE = 0.3  # of a one-cycle schedule
 EAGER_STEPS = 3  # before a graph is captured: they create the optimiser's state and compile kernels
@@ -27,19 +28,6 @@ def schedule_factor(schedule: str, progress: float) -> float:
     if progress < WARM_UP_SHARE:
         return cosine(1 / 25, 1, progress / WARM_UP_SHARE)
     return cosine(1, 0, (progress - WARM_UP_SHARE) / (1 - WARM_UP_SHARE))
-
-
-def make_optimizer(model: nn.Module, recipe: Recipe, learning_rate: float) -> torch.optim.Optimizer:
-    if own := own_optimizer(model, learning_rate):
-        return own
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    decayed = {"params": [weight for weight in trained if not hasattr(weight, "_no_weight_decay")]}
-    spared = {"params": [weight for weight in trained if hasattr(weight, "_no_weight_decay")]}
-    groups = [group for group in (decayed, spared | {"weight_decay": 0.0}) if group["params"]]
-    fused = all(parameter.is_floating_point() for parameter in trained)
-    if recipe.optimizer == "sgd":
-        return torch.optim.SGD(groups, learning_rate, recipe.momentum, 0, recipe.weight_decay, fused=fused)
-    return torch.optim.AdamW(groups, learning_rate, weight_decay=recipe.weight_decay, fused=fused)
 
 
 class Stepper:

@@ -1,0 +1,60 @@
+"""The CPU's optimisers against torch.optim."""
+
+import copy
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch import nn
+
+from bearingbench.protocols.schema import Recipe
+from bearingbench.training.optimizers import CpuOptimizer, make_optimizer
+
+
+@pytest.mark.parametrize(("kind", "momentum"), [("adamw", 0), ("sgd", 0), ("sgd", 0.9)])
+def test_updates_are_torchs_with_changing_rates_and_weights_that_miss_steps(kind, momentum):
+    torch.manual_seed(0)
+    model = nn.ModuleList(
+        [nn.Conv2d(3, 5, 3).to(memory_format=torch.channels_last), nn.Linear(7, 3).double()]
+    )
+    twin = copy.deepcopy(model)
+    model[0].bias._no_weight_decay = True
+    ours = make_optimizer(model, Recipe(optimizer=kind, momentum=momentum, weight_decay=0.3), 0.1)
+    groups = [
+        {"params": [twin[0].weight, *twin[1].parameters()], "weight_decay": 0.3},
+        {"params": [twin[0].bias], "weight_decay": 0},
+    ]
+    theirs = torch.optim.SGD(groups, 0.1, momentum) if kind == "sgd" else torch.optim.AdamW(groups, 0.1)
+    assert isinstance(ours, CpuOptimizer)
+    for step in range(12):
+        for layers, optimizer in (model, ours), (twin, theirs):
+            optimizer.zero_grad()
+            weights = list(layers.parameters())
+            sum((weight * step).sin().sum() for weight in weights[: 1 + step % 4]).backward()
+            optimizer.step()
+            for group in optimizer.param_groups:
+                group["lr"] *= 0.9
+    torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=1e-4, atol=1e-5)
+
+
+def test_complex_weights_train():
+    model = nn.Linear(2, 2, dtype=torch.complex64)
+    before, optimizer = model.weight.clone(), make_optimizer(model, Recipe(), 0.1)
+    model.weight.abs().sum().backward()
+    optimizer.step()
+    assert (model.weight != before).all()
+
+
+def test_a_step_of_a_small_network_imports_no_compiler():
+    script = """
+import sys, torch
+from bearingbench.methods.batch import Batch
+from bearingbench.methods.plain import Method
+from bearingbench.protocols.schema import Recipe
+from bearingbench.training.step import Stepper
+stepper = Stepper(torch.nn.Linear(4, 2), Method(), Recipe(), 0.1, "cpu", False)
+stepper.step(Batch(torch.ones(2, 4), torch.arange(2), {}), 1.0)
+print({"torch._dynamo", "numba"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
