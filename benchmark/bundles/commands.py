@@ -18,7 +18,10 @@ from bearingbench.bundles.plugins import code_of
 from bearingbench.plugins.loading import SAVED_FOLDER
 from bearingbench.protocols.schema import CLEAN
 from bearingbench.records.schema import PLAIN, RunRecord, StudyRecord, Variant
+from bearingbench.zoo.catalog import BUILT_IN
+from bearingbench.zoo.options import options_today
 
+DEFAULT_RATES = {entry.name: entry.learning_rate for entry in BUILT_IN}
 TOO_OLD = "# Its record is too old to hold the design: these are the values tried, without the defaults.\n"
 
 
@@ -34,9 +37,14 @@ def _snrs(runs: Iterable[RunRecord], kind: str) -> str:
     return ",".join("clean" if snr == CLEAN else f"{snr:.12g}" for snr in snrs)
 
 
-def _settings(run: RunRecord) -> list[str]:
+def _settings(run: RunRecord, with_rate: bool = True) -> list[str]:
+    """The rate is among them where a built-in model's default has changed since."""
     spec = run.spec
-    return [f"--set={spec.model}.{name}={json.dumps(value)}" for name, value in spec.options.items()]
+    options = options_today(spec.model, spec.model_version, spec.options)
+    usual = spec.setting.recipe.learning_rate or DEFAULT_RATES.get(spec.model, spec.learning_rate)
+    if with_rate and spec.learning_rate != usual:
+        options["learning_rate"] = spec.learning_rate
+    return [f"--set={spec.model}.{name}={json.dumps(value)}" for name, value in options.items()]
 
 
 class Commands:
@@ -116,7 +124,8 @@ class Commands:
 
     def _add_tuning(self, winners: Sequence[RunRecord], first_trials: Sequence[Sequence[RunRecord]]) -> None:
         first = winners[0]
-        fixed = [_settings(own[0]) for own in first_trials if self._search(own[0]) == self._search(first)]
+        alike = (own[0] for own in first_trials if self._search(own[0]) == self._search(first))
+        fixed = [_settings(trial, with_rate=False) for trial in alike]
         arguments = (self._protocol(first), f"--models={first.spec.model}", *self._flags(winners))
         for settings in fixed or [[]]:
             self._add("tune", *arguments, f"--trials={first.spec.tuned_trials}", *settings)
@@ -161,4 +170,7 @@ def _space_tried(study: StudyRecord) -> dict[str, Any]:
 def _sensitivity(study: StudyRecord) -> Mapping[str, Any]:
     space = study.space or _space_tried(study)
     trials = {"trials": len(study.variants)} if study.kind == "search" and not space["grid"] else {}
-    return {"models": [study.variants[0].model], **trials, **space}
+    changes = (change for variant in study.variants for change in variant.factors.items())
+    lists = {name: levels for name, levels in space["factors"].items() if isinstance(levels, list)}
+    widen = {"widen": True} if any(value not in lists.get(name, [value]) for name, value in changes) else {}
+    return {"models": [study.variants[0].model], **trials, **widen, **space}

@@ -30,6 +30,7 @@ from bearingbench.records.store import Store
 from bearingbench.running.plan import PlannedRun
 from bearingbench.running.prepared import PreparedProtocol
 from bearingbench.running.runner import Runner
+from bearingbench.zoo.options import options_today
 
 MARK = "reproduces.txt"  # holds the SHA-256 of the folder's bundle
 CACHES = {
@@ -95,8 +96,10 @@ def _planned(runner: Runner, prepared: PreparedProtocol, runs: Sequence[RunRecor
     if first.trial:
         prepared = copy.copy(prepared)
         prepared.folds = [with_validation(prepared.corpus, fold) for fold in prepared.folds]
-    template = runner.plan(prepared, first.model, first.options, first.method, seeds=[0])[0]
+    options = options_today(first.model, first.model_version, first.options)
+    template = runner.plan(prepared, first.model, options, first.method, seeds=[0])[0]
     today = {name: getattr(template.job.spec, name) for name in ("setting", "facts", "method_version")}
+    today["options"] = options
     if first.model_version != template.job.model.format_1_version:
         today["model_version"] = template.job.spec.model_version
     planned = []

@@ -77,9 +77,21 @@ class Sensitivity(Study):
     factors: dict[str, Annotated[Any, BeforeValidator(_as_search_space)]] = Field(min_length=1)
     grid: bool = False  # every combination, instead of one factor at a time
     trials: int | None = Field(None, ge=1, le=MOST_TRIALS)  # so many random combinations instead
+    widen: bool = False  # add values beyond the ends of a factor until its best lies inside
 
     @model_validator(mode="after")
     def _one_design(self) -> Self:
         if self.grid and self.trials:
             raise ValueError("A study is a grid or a number of random trials. Remove `grid` or `trials`.")
+        return self
+
+    @model_validator(mode="after")
+    def _can_widen(self) -> Self:
+        levels, *others = self.factors.values()
+        is_list = isinstance(levels, list) and all(type(level) is float and level > 0 for level in levels)
+        if self.widen and (others or self.grid or self.trials or not is_list or len(set(levels)) < 2):
+            raise ValueError(
+                "`widen` takes one factor, a list of decimals above 0 such as [0.001, 0.01], "
+                "and no `grid` or `trials`."
+            )
         return self

@@ -14,12 +14,14 @@ from bearingbench.running.runner import Runner
 from bearingbench.studies.registry import is_study, load_study_for, study_names
 from bearingbench.studies.schema import MOST_TRIALS, Sensitivity, require_trials
 from bearingbench.studies.search import Search, advance, effective_options, for_trials
+from bearingbench.studies.space import DIGITS
 from bearingbench.tracking.optuna import quiet_optuna
 from bearingbench.zoo.entry import ModelEntry
 from bearingbench.zoo.options import require_effect
 from bearingbench.zoo.registry import list_models, model_entry
 
 TRIALS_PER_FACTOR = 2  # the fewest from which importances are estimated
+MOST_WIDENINGS = 5
 
 
 def _load(source: str | Path) -> Sensitivity:
@@ -80,6 +82,29 @@ def _add_trials(search: Search, design: str, trials: int) -> None:
         search.add(changes)
 
 
+def _next_level(search: Search) -> float | None:
+    """One more step beyond the end at which the best trial lies. Of equal scores, an inner one is best."""
+    ((name, default),) = search.space.defaults.items()
+    scores = {trial.changes.get(name, default): trial.score or 0.0 for trial in search.trials}
+    levels, listed = sorted(scores), sorted(search.space.levels(name))
+    for end, others, step in (
+        (levels[0], levels[1:], listed[0] / listed[1]),
+        (levels[-1], levels[:-1], listed[-1] / listed[-2]),
+    ):
+        if scores[end] > max(map(scores.__getitem__, others)):
+            return float(f"{end * step:.{DIGITS}g}")
+    return None
+
+
+def _widen(runner: Runner, searches: list[Search]) -> None:
+    for _ in range(MOST_WIDENINGS):
+        beyond = ((search, _next_level(search)) for search in searches)
+        added = [search.add(dict.fromkeys(search.space.defaults, level)) for search, level in beyond if level]
+        advance(runner, added)
+    for search in filter(_next_level, searches):
+        runner.console.print(f"{search.name} is still best at an end, after {MOST_WIDENINGS} more values.")
+
+
 def _importances(search: Search) -> dict[str, float]:
     """The factors' main effects on the score's variance, by fANOVA, as shares that add up to 1."""
     with quiet_optuna():
@@ -122,12 +147,14 @@ def run_sensitivity(
     for search in searches:
         _require_variation(search)
         _add_trials(search, design, trials or 0)
-    every_trial = [trial for search in searches for trial in search.trials]
-    advance(runner, every_trial)
+    advance(runner, [trial for search in searches for trial in search.trials])
+    if study.widen and not trials:
+        _widen(runner, searches)
     studies = [
         search.save("one-at-a-time", study.description)
         if design == "one-at-a-time"
         else search.save("search", study.description, _importances(search))
         for search in searches
     ]
-    return Results(runs=[record for trial in every_trial for record in trial.records], studies=studies)
+    runs = [record for search in searches for trial in search.trials for record in trial.records]
+    return Results(runs=runs, studies=studies)

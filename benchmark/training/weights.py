@@ -14,6 +14,7 @@ from bearingbench.plugins.loading import SAVED_FOLDER
 from bearingbench.records.schema import RunRecord
 from bearingbench.zoo.build import build
 from bearingbench.zoo.entry import InputSpec
+from bearingbench.zoo.options import options_today
 from bearingbench.zoo.packing import pack, with_options
 from bearingbench.zoo.registry import list_models, model_entry
 
@@ -74,13 +75,14 @@ def restore_model(run: RunRecord, weights: bytes, folder: Path | None = None) ->
         )
     entry = model_entry(spec.model)
     packed = with_options(pack(entry, shape), entry, shape, spec.options)
-    if (run.model.code_version or spec.model_version) not in (packed.version, packed.format_1_version):
+    known = (packed.version, packed.format_1_version, *entry.earlier_versions)
+    if (run.model.code_version or spec.model_version) not in known:
         raise UserError(
             f"Run {run.id} trained version {spec.model_version} of {spec.model}, not the present "
             f"{packed.version}. Restore the model's earlier code, or train it again. A model that a script "
             "defined has its version only in that script." + _saved_code(run, folder)
         )
-    model = build(entry, shape, spec.options)
+    model = build(entry, shape, options_today(spec.model, spec.model_version, spec.options))
     load_weights(model, weights)
     if entry.fidelity == "plug-in":  # it may squeeze a batch of one
         model.register_forward_hook(lambda module, inputs, logits: torch.atleast_2d(logits))

@@ -33,6 +33,8 @@ class ModelEntry:
     citation: str = ""
     bib_key: str = ""  # in reports/formats/references.bib
     version: str = "1"  # raise it when the mathematics changes
+    # The options that build each earlier version, so that its weights restore.
+    earlier_versions: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     learning_rate: float = 2e-3
     bf16: bool = False  # it trains faster in bfloat16 on a CPU that has it
     windows_per_s: float = 1000  # rough training rate on one core: orders the queue and estimates time

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from bearingbench.base.errors import UserError, unknown_name
+from bearingbench.zoo.catalog import BUILT_IN
 from bearingbench.zoo.entry import InputSpec, ModelEntry
 from bearingbench.zoo.registry import model_entry
 
@@ -109,3 +110,11 @@ def resolve_options(entry: ModelEntry, options: Mapping[str, Any]) -> dict[str, 
             raise UserError(f"{entry.name}.{name} must be a number from 0 up; got {value!r}.")
         resolved[name] = float(value)
     return dict(sorted(resolved.items()))
+
+
+def options_today(model: str, version: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that now build the network of a stored run. A plug-in need not be loaded."""
+    for entry in BUILT_IN:
+        if entry.name == model and version in entry.earlier_versions:
+            return resolve_options(entry, {**entry.earlier_versions[version], **options})
+    return dict(options)

@@ -1,3 +1,4 @@
+import math
 from itertools import zip_longest
 from statistics import fmean
 
@@ -17,6 +18,7 @@ from bearingbench.reports.tables.studies import study_tables
 from bearingbench.running.runner import Runner
 from bearingbench.studies.record import keep
 from bearingbench.studies.registry import load_study
+from bearingbench.studies.search import Trial
 from bearingbench.zoo import registry
 
 
@@ -56,7 +58,30 @@ def test_learning_rates_gives_the_runner_every_networks_runs_at_once(plugin, man
     frame = sensitivity("learning-rates", manifest, runs=out, **INLINE)
     assert frame.model.unique().tolist() == ["net", "bare"]
     rates = [0.1, *load_study("learning-rates").factors["learning_rate"]]
-    assert [[run.job.spec.learning_rate for run in runs] for runs in batches] == [rates * 2]
+    assert [[run.job.spec.learning_rate for run in runs] for runs in batches[:1]] == [rates * 2]
+
+
+@pytest.mark.parametrize(
+    ("best", "added"),
+    [(0.1, []), (0.01, [0.001]), (10.0, [10.0, 100.0]), (1e-9, [1e-3, 1e-4, 1e-5, 1e-6, 1e-7])],
+)
+def test_widening_goes_on_until_the_best_lies_inside(
+    plugin, manifest, tmp_path, out, monkeypatch, best, added
+):
+    def score(trial):
+        return 1 / (1 + abs(math.log(trial.runs[0].job.spec.learning_rate / best)))
+
+    monkeypatch.setattr(Trial, "score", property(score))
+    (study := tmp_path / "wide.toml").write_text("widen = true\nfactors.learning_rate = [0.01, 0.1, 1.0]")
+    sensitivity(study, manifest, models="net", runs=out, **INLINE | {"budget": 32})
+    assert [variant.factors["learning_rate"] for variant in only_study(out).variants[3:]] == added
+
+
+@pytest.mark.parametrize("factors", ["width = [2, 4]", "learning_rate = [0.1]", "learning_rate = [0.0, 0.1]"])
+def test_only_a_list_of_decimals_is_widened(tmp_path, factors):
+    (study := tmp_path / "wide.toml").write_text(f"widen = true\nfactors.{factors}")
+    with pytest.raises(UserError, match="`widen` takes one factor"):
+        load_study(study)
 
 
 def test_a_grid_takes_every_combination_also_of_lists(write_study, out):
