@@ -14,30 +14,34 @@ from bearingbench.proposed.layers.wavelet import Wavelet
 
 DILATIONS = (1, 1, 2, 3)
 FILTER_SIZE = 5
-GATE_WIDTH = 16
+GATE_INPUTS = ("mean", "magnitude")
+GATE_WIDTHS = {"channel": 8, "branch": 16}  # hidden units: either gives the paper's 0.26 M parameters
 HEADS = 4
 MIXERS = ("mamba", "transformer", "none")
 
 
 class Gate(nn.Module):
-    """Softmax weights for the branches, from a window's average."""
+    """Weights that sum to 1 over the branches, from a window's average: (batch, branches, c_out or 1)."""
 
-    def __init__(self, c_in: int) -> None:
+    def __init__(self, c_in: int, c_out: int, kind: str, pools: str) -> None:
         super().__init__()
-        self.hidden, self.out = nn.Linear(c_in, GATE_WIDTH), nn.Linear(GATE_WIDTH, len(DILATIONS))
+        self.pools, self.hidden = pools, nn.Linear(c_in, GATE_WIDTHS[kind])
+        self.out = nn.Linear(GATE_WIDTHS[kind], len(DILATIONS) * (c_out if kind == "channel" else 1))
 
     def forward(self, x: Tensor) -> Tensor:
+        pooled = _average(x.abs() if self.pools == "magnitude" else x)
         with torch.autocast(x.device.type, enabled=False):  # casting costs more than products this small
-            return self.out(self.hidden(_average(x).to(self.out.weight.dtype)).relu()).softmax(-1)
+            scores = self.out(self.hidden(pooled.to(self.out.weight.dtype)).relu())
+            return scores.unflatten(1, (len(DILATIONS), -1)).softmax(1)
 
 
 class MOMConv(nn.Module):
     """Dilated branches mixed by a gate, then batch norm and ReLU. Ungated, it has one plain branch."""
 
-    def __init__(self, c_in: int, c_out: int, size: int, stride: int, gated: bool) -> None:
+    def __init__(self, c_in: int, c_out: int, size: int, stride: int, gate: str | None, pools: str) -> None:
         super().__init__()
-        self.conv = MixedConv(c_in, c_out, size, DILATIONS if gated else (1,), stride)
-        self.gate = Gate(c_in) if gated else None
+        self.conv = MixedConv(c_in, c_out, size, DILATIONS if gate else (1,), stride)
+        self.gate = Gate(c_in, c_out, gate, pools) if gate else None
         self.norm = BatchNormReLU(c_out)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -97,10 +101,14 @@ class MDWMamba(nn.Module):
         kernel_size: int = 5,
         state: int = 16,
         width: int = 64,
+        gate: str = "channel",
+        gate_input: str = "mean",
     ) -> None:
         super().__init__()
         require_switches(mom_conv=mom_conv, dwt=dwt)
         require_choice("mixer", mixer, MIXERS)
+        require_choice("gate", gate, tuple(GATE_WIDTHS))
+        require_choice("gate_input", gate_input, GATE_INPUTS)
         require_count("depth", depth)
         require_count("kernel_size", kernel_size)
         require_count("state", state)
@@ -117,7 +125,10 @@ class MDWMamba(nn.Module):
         c_in = in_channels * len(self.front.channels)
         for i in range(depth):
             c_out = width // 2 if i == 0 and depth > 1 else width
-            self.blocks.append(MOMConv(c_in, c_out, kernel_size, 2 if i in (0, 2) else 1, mom_conv))
+            stride = 2 if i in (0, 2) else 1
+            self.blocks.append(
+                MOMConv(c_in, c_out, kernel_size, stride, gate if mom_conv else None, gate_input)
+            )
             c_in = c_out
         self.refine: nn.Module = nn.Identity()
         if dwt or mixer != "none":

@@ -27,7 +27,6 @@ from bearingbench.proposed.kernels.simd import (
     load,
     pair,
     store,
-    total,
     zero_tile,
 )
 from bearingbench.proposed.kernels.untracked import applied
@@ -65,18 +64,20 @@ def _multiply(
 
 
 @helper
-def _merge(weights: ndarray, gates: ndarray, tap: ndarray, i: int, c: int) -> Vector:
+def _merge(weights: ndarray, gates: ndarray, tap: ndarray, i: int, c: int, transposed: bool) -> Vector:
+    """Gates belong to the output channels, which a transposed convolution sums over."""
     merged = fill(0)
     for branch in range(len(gates)):
         if tap[branch] >= 0 and i < weights.shape[2]:
-            merged += gates[branch] * load(weights, (branch, tap[branch], i, c))
+            gate = fill(gates[branch, i]) if transposed else load(gates, (branch, c))
+            merged += gate * load(weights, (branch, tap[branch], i, c))
     return merged
 
 
 @Kernel
 def _convolve(
     x: ndarray, gates: ndarray, weights: ndarray, taps: ndarray, stride: int, reach: int, paired: bool,
-    y: ndarray, padded: ndarray, merged: ndarray, parts: int, part: int,
+    transposed: bool, y: ndarray, padded: ndarray, merged: ndarray, parts: int, part: int,
 ) -> None:  # fmt: skip
     batch, length, width = y.shape
     signal, kernel, depth = padded[part], merged[part], padded.shape[2]
@@ -87,9 +88,9 @@ def _convolve(
         for c in range(0, width, LANES):
             for j in range(len(taps)):
                 for i in range(depth):
-                    value = _merge(weights, gates[b], taps[j], i, c)
+                    value = _merge(weights, gates[b], taps[j], i, c, transposed)
                     if paired:
-                        value = pair(value, _merge(weights, gates[b], taps[j], i + depth, c))
+                        value = pair(value, _merge(weights, gates[b], taps[j], i + depth, c, transposed))
                     store(kernel, j * depth + i, value)
             for t in range(tiles.start * ROWS, tiles.stop * ROWS, ROWS):
                 tile = zero_tile()
@@ -126,13 +127,14 @@ def _differentiate(
                     for branch in range(branches):
                         if taps[j, branch] < 0:
                             continue
-                        d_gate, d_branch = fill(0), d_weights[part, branch]
+                        gate, d_gate = load(gates, (b, branch, c)), load(d_gates, (b, branch, c))
+                        d_branch = d_weights[part, branch]
                         for row in range(ROWS):
                             if i + row < channels:
                                 at = taps[j, branch], i + row, c
                                 d_gate += tile[row] * load(weights[branch], at)
-                                store(d_branch, at, load(d_branch, at) + tile[row] * gates[b, branch])
-                        d_gates[b, branch] += total(d_gate)
+                                store(d_branch, at, load(d_branch, at) + tile[row] * gate)
+                        store(d_gates, (b, branch, c), d_gate)
 
 
 @cache
@@ -155,13 +157,14 @@ def _taps(size: int, dilations: tuple[int, ...], stride: int) -> tuple[ndarray, 
 
 
 def _convolve_into(
-    y: Tensor, x: Tensor, gates: Tensor, weights: Tensor, taps: ndarray, stride: int, reach: int, paired: bool
-) -> None:
+    y: Tensor, x: Tensor, gates: Tensor, weights: Tensor, taps: ndarray, stride: int, reach: int,
+    paired: bool, transposed: bool = False,
+) -> None:  # fmt: skip
     parts = parts_for(max(len(x), y.numel() * x.shape[2] * len(taps) // PRODUCTS_PER_THREAD))
     depth = -(-x.shape[2] // (1 + paired))
     padded = floats(parts, (y.shape[1] + ROWS) * stride + 2 * reach, depth)
     merged = floats(parts, len(taps) * depth, LANES)
-    _convolve(x, gates, weights, taps, stride, reach, paired, y, padded, merged, parts)
+    _convolve(x, gates, weights, taps, stride, reach, paired, transposed, y, padded, merged, parts)
 
 
 class _MixedConv(torch.autograd.Function):
@@ -196,7 +199,8 @@ class _MixedConv(torch.autograd.Function):
         if ctx.needs_input_grad[0]:
             d_x, transposed = floats(*x.shape), weights.mT.contiguous()
             for phase, phase_taps in enumerate(phases):
-                _convolve_into(d_x[:, phase::stride], d_y, gates, transposed, phase_taps, 1, reach, paired)
+                steps = d_x[:, phase::stride]
+                _convolve_into(steps, d_y, gates, transposed, phase_taps, 1, reach, paired, transposed=True)
         return d_x, d_gates, d_weights.sum(0), None, None
 
 
@@ -204,7 +208,7 @@ _mixed_conv = applied(_MixedConv)
 
 
 def mixed_conv(x: Tensor, gates: Tensor, weights: Tensor, dilations: tuple[int, ...], stride: int) -> Tensor:
-    """x is (batch, length, in), gates (batch, branches), and weights (branches, odd size, in, out)."""
+    """x is (batch, length, in), gates (batch, branches, out), weights (branches, odd size, in, out)."""
     if x.shape[2] != weights.shape[2]:
         raise ValueError(f"This convolution takes {weights.shape[2]} channels, not {x.shape[2]}.")
     return _mixed_conv(x.float(), gates.float(), weights, dilations, stride)

@@ -8,8 +8,9 @@ from bearingbench.nn import fusion
 
 
 class MixedConv(nn.Module):
-    """(batch, c_in, n) and a gate per branch to (batch, c_out, ceil(n / stride)). `size` is odd.
+    """(batch, c_in, n) and gates to (batch, c_out, ceil(n / stride)). `size` is odd.
 
+    Gates are (batch, branches, c_out), or (batch, branches, 1) for one weight a branch.
     The fused forms merge each window's branches into one kernel, and keep channels last in memory.
     """
 
@@ -30,7 +31,8 @@ class MixedConv(nn.Module):
         if fusion.plain:
             return self._separately(x, gates)
         if gates is None:
-            gates = self.weight.new_ones(len(x), len(self.dilations))
+            gates = self.weight.new_ones(len(x), len(self.dilations), 1)
+        gates = gates.expand(-1, -1, self.weight.shape[3])
         if fusion.use_numba(self.weight):
             from bearingbench.proposed.kernels.mixed_conv import mixed_conv
 
@@ -43,13 +45,12 @@ class MixedConv(nn.Module):
             for kernel, dilation in zip(self.weight.permute(0, 3, 2, 1).unbind(), self.dilations, strict=True)
         ]
         if gates is not None:
-            branches = [gates[:, i, None, None] * branch for i, branch in enumerate(branches)]
+            branches = [gates[:, i, :, None] * branch for i, branch in enumerate(branches)]
         return sum(branches[1:], branches[0])
 
     def _merged(self, x: Tensor, gates: Tensor) -> Tensor:
-        """Two matrix products, which suits a GPU."""
-        batch, c_in, c_out = len(x), *self.weight.shape[2:]
-        mix = (self.placement * gates[:, None, :, None]).flatten(2)
-        kernels = (mix @ self.weight.view(-1, c_in * c_out)).view(batch, len(self.placement) * c_in, c_out)
+        """Three matrix products, which suits a GPU."""
+        branches = torch.einsum("tbk,bkio->btio", self.placement, self.weight).flatten(1, 2)
+        kernels = torch.einsum("wbo,bro->wro", gates, branches)
         spans = F.pad(x.mT, (0, 0, self.reach, self.reach)).unfold(1, len(self.placement), self.stride)
         return torch.bmm(spans.mT.flatten(2), kernels).mT

@@ -48,9 +48,10 @@ def test_wavelets_match_pywavelets_and_reconstruct(name, length):
 
 
 class Gated(nn.Module):
-    def __init__(self, conv, batch):
+    def __init__(self, conv, batch, per_channel=True):
         super().__init__()
-        self.conv, self.gates = conv, nn.Parameter(torch.rand(batch, len(conv.dilations)) + 0.5)
+        shape = batch, len(conv.dilations), conv.weight.shape[3] if per_channel else 1
+        self.conv, self.gates = conv, nn.Parameter(torch.rand(shape) + 0.5)
 
     def forward(self, x):
         return self.conv(x, self.gates)
@@ -63,10 +64,12 @@ class Gated(nn.Module):
     st.sampled_from([1, 3, 5, 7]),
     st.sampled_from([(1,), (1, 1, 2, 3), (4, 2)]),
     st.integers(1, 3),
+    st.booleans(),
 )
-def test_mixed_conv_matches_its_plain_form(c_in, c_out, length, size, dilations, stride):
+def test_mixed_conv_matches_its_plain_form(c_in, c_out, length, size, dilations, stride, per_channel):
     torch.manual_seed(0)
-    layer, x = Gated(MixedConv(c_in, c_out, size, dilations, stride), 3), torch.randn(3, c_in, length)
+    layer = Gated(MixedConv(c_in, c_out, size, dilations, stride), 3, per_channel)
+    x = torch.randn(3, c_in, length)
     assert_forms_agree(layer, x)
     assert_forms_agree(layer, x, 0.05, partial(torch.autocast, "cpu"))
     assert_forms_agree(layer.double(), x.double(), 1e-10)  # the matrix products that a GPU runs

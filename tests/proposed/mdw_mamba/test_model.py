@@ -16,6 +16,7 @@ from bearingbench.proposed.mdw_mamba import MDWMamba
 
 VARIANTS = [
     {},
+    {"gate": "branch", "gate_input": "magnitude"},
     {"channels": ["raw"], "mom_conv": False, "dwt": False},
     {"mixer": "transformer"},
     {"mixer": "transformer", "dwt": False},
@@ -32,10 +33,30 @@ def build(**options):
     return MDWMamba(4, width=12, **options), torch.randn(3, options.get("in_channels", 1), 150)
 
 
-def test_the_default_sizes():
-    model = MDWMamba(10)
-    assert sum(p.numel() for p in model.parameters()) == 255_882
+@pytest.mark.parametrize(("options", "parameters"), [({}, 262_338), ({"gate": "branch"}, 255_882)])
+def test_either_gate_gives_the_papers_sizes(options, parameters):
+    model = MDWMamba(10, **options)
+    assert sum(p.numel() for p in model.parameters()) == parameters
     assert model.blocks(model.front(torch.randn(1, 1, 1024))).shape == (1, 64, 256)
+
+
+def test_each_output_channel_takes_its_own_mix_of_the_branches():
+    block = build()[0].blocks[1]
+    chosen, x = torch.arange(12) % 4, torch.randn(2, 6, 30)
+    with torch.no_grad():
+        block.gate.out.bias.copy_(100 * torch.eye(4)[:, chosen].flatten())
+        mixed = block.conv(x, block.gate(x))
+        for channel, branch in enumerate(chosen):
+            kernel, dilation = block.conv.weight[branch, :, :, channel].T[None], (1, 1, 2, 3)[branch]
+            expected = torch.conv1d(x, kernel, padding="same", dilation=dilation)
+            torch.testing.assert_close(mixed[:, [channel]], expected)
+
+
+@pytest.mark.parametrize("gate_input", ["mean", "magnitude"])
+def test_only_magnitudes_show_the_first_gate_a_centred_window(gate_input):
+    model, x = build(channels=["raw"], gate_input=gate_input)
+    x = (x - x.mean(-1, keepdim=True)) * torch.tensor([1, 2, 4])[:, None, None]
+    assert (model.blocks[0].gate(x).std(0).max() > 1e-4) == (gate_input == "magnitude")
 
 
 @pytest.mark.parametrize("options", VARIANTS, ids=str)
@@ -102,6 +123,8 @@ def test_nan_reaches_the_logits(training):
         ("channels", 3),
         ("mom_conv", "no"),
         ("mixer", "lstm"),
+        ("gate", "tap"),
+        ("gate_input", True),
         ("depth", 0),
         ("depth", 2.5),
         ("wavelet", "morl"),

@@ -11,7 +11,7 @@ def test_a_shared_window_gives_the_same_bits(batch, length, threads):
     conv, x, gates = (
         MixedConv(64, 70, 5, (1, 1, 2, 3), 2),
         torch.randn(batch, 64, length),
-        torch.rand(batch, 4),
+        torch.rand(batch, 4, 70),
     )
     before, outputs = torch.get_num_threads(), []
     try:
