@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -15,7 +16,7 @@ from bearingbench.records.schema import RunRecord
 from bearingbench.zoo.build import build
 from bearingbench.zoo.entry import InputSpec
 from bearingbench.zoo.options import options_today
-from bearingbench.zoo.packing import pack, with_options
+from bearingbench.zoo.packing import PackedModel, pack, with_options
 from bearingbench.zoo.registry import list_models, model_entry
 
 METADATA_KEY = "bearingbench"  # one for all, since safetensors writes several in a random order
@@ -62,8 +63,8 @@ def _saved_code(run: RunRecord, folder: Path | None) -> str:
     return f" The files that it trained with are saved in {saved}." if is_saved else ""
 
 
-def restore_model(run: RunRecord, weights: bytes, folder: Path | None = None) -> nn.Module:
-    """The run's trained network, on the CPU in eval mode. A plug-in's file must have been loaded.
+def rebuild(run: RunRecord, folder: Path | None = None) -> tuple[PackedModel, Any]:
+    """The run's model, packed and untrained. A plug-in's file must have been loaded.
 
     `folder` is the run's folder of records.
     """
@@ -82,8 +83,13 @@ def restore_model(run: RunRecord, weights: bytes, folder: Path | None = None) ->
             f"{packed.version}. Restore the model's earlier code, or train it again. A model that a script "
             "defined has its version only in that script." + _saved_code(run, folder)
         )
-    model = build(entry, shape, options_today(spec.model, spec.model_version, spec.options))
+    return packed, build(entry, shape, options_today(spec.model, spec.model_version, spec.options))
+
+
+def restore_model(run: RunRecord, weights: bytes, folder: Path | None = None) -> nn.Module:
+    """The run's trained network, on the CPU in eval mode."""
+    _, model = rebuild(run, folder)
     load_weights(model, weights)
-    if entry.fidelity == "plug-in":  # it may squeeze a batch of one
+    if model_entry(run.spec.model).fidelity == "plug-in":  # it may squeeze a batch of one
         model.register_forward_hook(lambda module, inputs, logits: torch.atleast_2d(logits))
     return model.eval()

@@ -32,6 +32,8 @@ BUILT_IN = (
         "Cui et al. 2026",
         "cui2026",
         title="MDW-Mamba",
+        version="2",
+        earlier_versions={"1": {"gate": "branch"}},
         learning_rate=0.002,
         bf16=True,
         windows_per_s=700,
