@@ -7,9 +7,9 @@ from numpy import ndarray
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from bearingbench.proposed.kernels.launch import Kernel, floats, parts_for, share
-from bearingbench.proposed.kernels.simd import LANES, Vector, fill, helper, load, sigmoid, silu_slope, store
-from bearingbench.proposed.kernels.untracked import applied
+from bearingbench.nn.launch import Kernel, floats, parts_for, share
+from bearingbench.nn.simd import LANES, Vector, fill, helper, load, sigmoid, silu_slope, store
+from bearingbench.nn.untracked import applied
 
 
 @helper

@@ -14,8 +14,8 @@ from numpy import ndarray
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from bearingbench.proposed.kernels.launch import Kernel, floats, parts_for, share
-from bearingbench.proposed.kernels.simd import (
+from bearingbench.nn.launch import Kernel, floats, parts_for, share
+from bearingbench.nn.simd import (
     HAS_BFLOAT16,
     LANES,
     ROWS,
@@ -29,7 +29,7 @@ from bearingbench.proposed.kernels.simd import (
     store,
     zero_tile,
 )
-from bearingbench.proposed.kernels.untracked import applied
+from bearingbench.nn.untracked import applied
 
 PRODUCTS_PER_THREAD = 4_000_000  # the fewest that repay waking one
 

@@ -11,8 +11,8 @@ from numpy import ndarray
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from bearingbench.proposed.kernels.launch import Kernel, floats, parts_for, share
-from bearingbench.proposed.kernels.simd import (
+from bearingbench.nn.launch import Kernel, floats, parts_for, share
+from bearingbench.nn.simd import (
     LANES,
     LOG2_E,
     exp2,
@@ -24,7 +24,7 @@ from bearingbench.proposed.kernels.simd import (
     store,
     total,
 )
-from bearingbench.proposed.kernels.untracked import applied
+from bearingbench.nn.untracked import applied
 
 CHUNK = 16
 STEPS_PER_JOB = 128  # a job is one vector of channels, in as many sequences as make this many steps

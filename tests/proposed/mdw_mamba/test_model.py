@@ -142,7 +142,7 @@ def test_bad_options_are_named(option, value):
 GENERIC = """
 import torch
 from forms_agree import assert_forms_agree
-from bearingbench.proposed.kernels import simd
+from bearingbench.nn import simd
 from bearingbench.proposed.mdw_mamba import MDWMamba
 assert (simd.LANES, simd.HAS_BFLOAT16) == (16, False)
 torch.manual_seed(0)

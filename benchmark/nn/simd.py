@@ -28,6 +28,7 @@ helper = njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)  # type: ign
 
 _I32 = ir.IntType(32)
 _FLOATS, _INTS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_I32, LANES)
+_SHORTS = ir.VectorType(ir.IntType(16), LANES)
 
 
 class _VectorType(types.Type):
@@ -98,19 +99,31 @@ def total(_: Any, x: Any) -> Any:
     )
 
 
+def _constant(value: float, kind: Any = _FLOATS) -> Any:
+    return kind([value] * LANES)
+
+
+def _rounded(builder: Any, x: Any) -> Any:
+    """Integers whose upper halves are x in bfloat16."""
+    # Rounding would carry a NaN whose bits are all set, as torch makes them, over into 0.
+    x = builder.select(builder.fcmp_ordered("==", x, x), x, _constant(math.nan))
+    return builder.add(builder.bitcast(x, _INTS), _constant(0x8000, _INTS))
+
+
 def _locate(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any, Any]:
     """A vector's address, whether its whole width is inside the array, and which lanes are."""
     (kind, index_kind), (array, index) = signature.args[:2], values[:2]
     array = context.make_array(kind)(context, builder, array)
+    pointer = {types.float32: _FLOATS, types.int16: _SHORTS}[kind.dtype].as_pointer()
     if isinstance(index_kind, types.Integer):
-        address = builder.gep(builder.bitcast(array.data, _FLOATS.as_pointer()), [index])
+        address = builder.gep(builder.bitcast(array.data, pointer), [index])
         return address, cgutils.true_bit, ir.VectorType(ir.IntType(1), LANES)(None)
     index = cgutils.unpack_tuple(builder, index)
     address = cgutils.get_item_pointer(context, builder, kind, array, index)
     room = builder.trunc(builder.sub(cgutils.unpack_tuple(builder, array.shape)[-1], index[-1]), _I32)
     inside = builder.icmp_signed("<", _INTS(list(range(LANES))), _splat(builder, room))
     whole = builder.icmp_signed(">=", room, _I32(LANES))
-    return builder.bitcast(address, _FLOATS.as_pointer()), whole, inside
+    return builder.bitcast(address, pointer), whole, inside
 
 
 @intrinsic
@@ -118,19 +131,22 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """With a tuple, the values from array[index] along the last axis, and zeros past that axis's end.
 
     With an integer, that vector of a contiguous scratch array. Nothing else is checked against bounds.
+    An array of int16 holds bfloat16 values, which NumPy lacks.
     """
+    kind, name, size = (_SHORTS, "i16", 2) if array.dtype == types.int16 else (_FLOATS, "f32", 4)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address, whole, inside = _locate(context, builder, signature, values)
-        result, masked = cgutils.alloca_once(builder, _FLOATS), f"llvm.masked.load.v{LANES}f32.p0"
+        result, masked = cgutils.alloca_once(builder, kind), f"llvm.masked.load.v{LANES}{name}.p0"
         with builder.if_else(whole, likely=True) as (all_lanes, some_lanes):
             with all_lanes:
-                builder.store(builder.load(address, align=4), result)
+                builder.store(builder.load(address, align=size), result)
             with some_lanes:
-                builder.store(
-                    _call(builder, masked, _FLOATS, address, _I32(4), inside, _FLOATS(None)), result
-                )
-        return builder.load(result)
+                builder.store(_call(builder, masked, kind, address, _I32(size), inside, kind(None)), result)
+        x = builder.load(result)
+        if kind is _SHORTS:
+            x = builder.bitcast(builder.shl(builder.zext(x, _INTS), _constant(16, _INTS)), _FLOATS)
+        return x
 
     return _vector(array, index), generate
 
@@ -138,21 +154,20 @@ def load(_: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, index: Any, x: Any) -> Any:
     """Write x where `load` would read."""
+    kind, name, size = (_SHORTS, "i16", 2) if array.dtype == types.int16 else (_FLOATS, "f32", 4)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address, whole, inside = _locate(context, builder, signature, values)
-        masked = f"llvm.masked.store.v{LANES}f32.p0"
+        x, masked = values[2], f"llvm.masked.store.v{LANES}{name}.p0"
+        if kind is _SHORTS:
+            x = builder.trunc(builder.lshr(_rounded(builder, x), _constant(16, _INTS)), _SHORTS)
         with builder.if_else(whole, likely=True) as (all_lanes, some_lanes):
             with all_lanes:
-                builder.store(values[2], address, align=4)
+                builder.store(x, address, align=size)
             with some_lanes:
-                _call(builder, masked, ir.VoidType(), values[2], address, _I32(4), inside)
+                _call(builder, masked, ir.VoidType(), x, address, _I32(size), inside)
 
     return types.void(array, index, _vector), generate
-
-
-def _constant(value: float, kind: Any = _FLOATS) -> Any:
-    return kind([value] * LANES)
 
 
 @intrinsic
@@ -204,9 +219,7 @@ def pair(_: Any, first: Any, second: Any) -> Any:
     """Round two vectors to bfloat16, and put one value of each into every lane."""
 
     def emit(builder: Any, *vectors: Any) -> Any:
-        # Rounding would carry a NaN whose bits are all set, as torch makes them, over into 0.
-        safe = (builder.select(builder.fcmp_ordered("==", x, x), x, _constant(math.nan)) for x in vectors)
-        low, high = (builder.add(builder.bitcast(x, _INTS), _constant(0x8000, _INTS)) for x in safe)
+        low, high = (_rounded(builder, x) for x in vectors)
         low, high = builder.lshr(low, _constant(16, _INTS)), builder.and_(high, _constant(-0x10000, _INTS))
         return builder.bitcast(builder.or_(low, high), _FLOATS)
 

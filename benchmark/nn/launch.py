@@ -12,7 +12,7 @@ import torch
 from llvmlite import ir
 from torch import Tensor
 
-from bearingbench.proposed.kernels import simd
+from bearingbench.nn import simd
 
 # numba notices edits only to a kernel's own file, so this goes into the name of each cached kernel.
 _SHARED_CODE = hashlib.sha256(Path(simd.__file__).read_bytes() + Path(__file__).read_bytes()).hexdigest()[:8]
@@ -23,7 +23,8 @@ class Kernel:
     """Decorates `function(*arguments, parts, part)`, which does one of `parts` shares of some work.
 
     `kernel(*arguments, parts)` does them all, in parallel. Tensors arrive as arrays whose last axis is
-    contiguous. The first call fixes the types, so that no other layout causes a second compilation.
+    contiguous, with bfloat16 as int16 for `load` and `store`. It compiles once for each set of element
+    types, whatever the layouts.
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
@@ -32,27 +33,33 @@ class Kernel:
         self.compiled: Any = None
 
     def __call__(self, *arguments: Any) -> None:
-        values: list[Any] = [
-            (x if x.stride(-1) == 1 else x.contiguous()).numpy() if isinstance(x, Tensor) else x
-            for x in arguments
-        ]
-        compiled, parts = self.compiled or self._compile(values), values[-1]
+        values: list[Any] = [_array(x) if isinstance(x, Tensor) else x for x in arguments]
+        parts = values[-1]
+        first = 0 if parts == 1 else parts  # else an empty share: a callback could not raise a type error
+        try:
+            self.compiled(*values, first)
+        except TypeError:  # not yet compiled for these types
+            self._compile(values)
+            self.compiled(*values, first)
         if parts == 1:
-            compiled(*values, 0)
             return
-        compiled(*values, parts)  # an empty share: a callback could not raise a type error
         threads = torch.get_num_threads()
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
         if torch.get_num_threads() != threads:  # numba changes it when its threads start
             torch.set_num_threads(threads)
-        callback = _Callback(partial(compiled, *values))
+        callback = _Callback(partial(self.compiled, *values))
         _call_in_parallel(ctypes.c_int64.from_buffer(callback).value, parts)
 
-    def _compile(self, values: list[Any]) -> Any:
+    def _compile(self, values: list[Any]) -> None:
         kinds = [numba.typeof(value) for value in (*values, 0)]
         signature = tuple(k.copy(layout="A") if isinstance(k, numba.types.Array) else k for k in kinds)
-        self.compiled = numba.njit([signature], cache=True, nogil=True, **simd.OPTIONS)(self.function)
-        return self.compiled
+        signatures = [*self.compiled.signatures, signature] if self.compiled else [signature]
+        self.compiled = numba.njit(signatures, cache=True, nogil=True, **simd.OPTIONS)(self.function)
+
+
+def _array(x: Tensor) -> Any:
+    x = x if x.stride(-1) == 1 else x.contiguous()
+    return (x.view(torch.int16) if x.dtype is torch.bfloat16 else x).numpy()
 
 
 def parts_for(jobs: int) -> int:
