@@ -133,7 +133,7 @@ class Recipe(Stored):
     batch_size: int = Field(default=32, ge=2)
     epochs: int | None = Field(default=None, ge=1)  # a paper's own length, which is then the full budget
     patience: int | None = Field(default=None, ge=1)  # epochs without a better validation loss, then stop
-    selection: Literal["macro-f1", "last"] = "macro-f1"
+    selection: Literal["playoff", "macro-f1", "last"] = "playoff"
 
 
 class Budget(StrictModel):
@@ -145,6 +145,7 @@ class Budget(StrictModel):
 BUDGETS = {
     "smoke": Budget(name="smoke", windows=256, seeds=1),
     "quick": Budget(name="quick", windows=50_000, seeds=3),
+    "standard": Budget(name="standard", windows=200_000, seeds=5),
     "full": Budget(name="full", windows=1_000_000, seeds=10),
 }
 

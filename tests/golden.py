@@ -22,15 +22,16 @@ INITIAL_TOLERANCE = 0.05  # of a parameter's mean or spread, whichever is larger
 SLOW_RATE = 2048
 
 
-def create(entry, classes, window=1024, channels=1):
+def create(entry, classes, window=1024, channels=1, **options):
     """A model that reads fault orders gets a sample rate at which 1024 samples are long enough."""
-    return create_model(
-        entry.name, classes, window, SLOW_RATE if "orders" in entry.needs else 12_000, channels
-    )
+    rate = SLOW_RATE if "orders" in entry.needs else 12_000
+    return create_model(entry.name, classes, window, rate, channels, **options)
 
 
-def key(entry):
-    return f"{entry.name} {entry.version}"
+def versions(entry):
+    """The options that build each version, by the key of its pin. Earlier versions stay pinned."""
+    every = {**entry.earlier_versions, entry.version: {}}
+    return {f"{entry.name} {version}": options for version, options in every.items()}
 
 
 def _draw(name, shape):
@@ -97,10 +98,10 @@ def _logits(network, windows, facts):
 
 
 @torch.no_grad()
-def measure(entry):
+def measure(entry, **options):
     """Its `outputs` are a network's logits for two windows, or a digest of a pipeline's features."""
     with PortableDraws():
-        model = create(entry, classes=3)
+        model = create(entry, classes=3, **options)
     swells = torch.linspace(0, 1, 1024) ** torch.arange(8)[:, None, None]  # from steady noise to a late burst
     windows = _draw("windows", (8, 1, 1024)) * (0.1 + swells)
     if isinstance(model, torch.nn.Module):
@@ -121,9 +122,9 @@ def agree(actual, expected, tolerance=TOLERANCE):
     return np.abs(np.subtract(actual, expected)).max() <= tolerance * np.abs(expected).max()
 
 
-def changes(entry, known):
+def changes(entry, known, **options):
     """The names of the golden values that the model no longer gives."""
-    found = measure(entry)
+    found = measure(entry, **options)
     changed = [name for name in known if name != "initial" and not agree(found[name], known[name])]
     for name, expected in known.get("initial", {}).items():
         if not agree(found["initial"].get(name, math.inf), expected, INITIAL_TOLERANCE):
@@ -136,14 +137,16 @@ def _rounded(values, digits):
 
 
 def update():
-    """Add new versions and drop old ones. A version that is already there keeps its values."""
+    """Add new versions and drop those that the catalogue lacks. A version that is already there keeps its values."""
     known = json.loads(FILE.read_text())
     lines = []
     for entry in BUILT_IN:
-        pin = known.get(key(entry)) or {
-            name: _rounded(part, 3 if name == "initial" else 7) for name, part in measure(entry).items()
-        }
-        lines.append(f"  {json.dumps(key(entry))}: {json.dumps(pin)}")
+        for key, options in versions(entry).items():
+            pin = known.get(key) or {
+                name: _rounded(part, 3 if name == "initial" else 7)
+                for name, part in measure(entry, **options).items()
+            }
+            lines.append(f"  {json.dumps(key)}: {json.dumps(pin)}")
     FILE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 

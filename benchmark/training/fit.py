@@ -18,7 +18,7 @@ from bearingbench.training.job import Job, Progress, ReportProgress
 from bearingbench.training.method import start_method
 from bearingbench.training.predict import Diverged, estimator_classes
 from bearingbench.training.step import EAGER_STEPS, GraphStepper, Stepper, schedule_factor
-from bearingbench.training.validation import Validation
+from bearingbench.training.validation import Validation, playoff_score
 from bearingbench.zoo.build import needs_of
 from bearingbench.zoo.options import split_options
 
@@ -41,6 +41,10 @@ def _loss_is_stable(curve: Sequence[CurvePoint], patience: int | None) -> bool:
 def _one_point_log(point: CurvePoint, seconds: float) -> TrainingLog:
     rate = point.windows / seconds
     return TrainingLog(curve=(point,), selected=0, still_rising=False, seconds=seconds, windows_per_s=rate)
+
+
+def _copied_weights(model: nn.Module) -> dict[str, Tensor]:
+    return {name: tensor.clone() for name, tensor in model.state_dict().items()}
 
 
 def _make_stepper(model: nn.Module, method: Method, job: Job) -> Stepper:
@@ -83,10 +87,15 @@ def fit_network(model: nn.Module, job: Job, corpus: Corpus, report: ReportProgre
         score, best = curve[-1].validation_macro_f1 or 0.0, curve[selected].validation_macro_f1 or 0.0
         if score >= best or recipe.selection == "last":
             selected = len(curve) - 1
-            best_weights = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+            best_weights = _copied_weights(model)
         pruned = stop < steps and job.pruner is not None and job.pruner(curve)
         if pruned or _loss_is_stable(curve, patience):
             break
+    if recipe.selection == "playoff" and selected < len(curve) - 1 and not pruned:
+        last_weights, last_score = _copied_weights(model), playoff_score(model, job, corpus)
+        model.load_state_dict(best_weights)
+        if last_score >= playoff_score(model, job, corpus):
+            selected, best_weights = len(curve) - 1, last_weights
     model.load_state_dict(best_weights)
     seconds *= stop / (stop - untimed) if stop > untimed else 1
     return TrainingLog(

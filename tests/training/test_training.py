@@ -95,9 +95,13 @@ def scripted_validation(monkeypatch, scores, losses):
     return biases
 
 
-@pytest.mark.parametrize(("selection", "kept"), [("macro-f1", 2), ("last", 9)])
-def test_the_selected_of_ten_checks_is_kept(plan, monkeypatch, selection, kept):
-    biases = scripted_validation(monkeypatch, [0.1, 0.2, 0.9, *[0.5] * 7], [1] * 10)
+@pytest.mark.parametrize(
+    ("selection", "last_and_best_again", "kept"),
+    [("macro-f1", [], 2), ("last", [], 9), ("playoff", [0.6, 0.7], 2), ("playoff", [0.7, 0.7], 9)],
+)
+def test_the_selected_of_ten_checks_is_kept(plan, monkeypatch, selection, last_and_best_again, kept):
+    biases = scripted_validation(monkeypatch, [0.1, 0.2, 0.9, *[0.5] * 7, *last_and_best_again], [1] * 12)
+    monkeypatch.setattr(validation, "PLAYOFF_WINDOWS", 1)
     job, corpus = plan(recipe={"selection": selection})
     outcome = perform_run(job, corpus, lambda share: None)
     model = build(job.model.unpack(), job.shape, {})
@@ -105,6 +109,19 @@ def test_the_selected_of_ten_checks_is_kept(plan, monkeypatch, selection, kept):
     assert [point.windows for point in outcome.training.curve] == list(range(64, 641, 64))
     assert outcome.training.selected == kept
     assert model[-1].bias.tolist() == biases[kept]
+    assert biases[10:] == ([biases[9], biases[2]] if last_and_best_again else [])
+
+
+def test_a_playoff_meets_enough_new_draws_and_the_same_for_both_sides(plan):
+    job, corpus = plan(budget=40_000)
+    model, met = build(job.model.unpack(), job.shape, {}), []
+    model.register_forward_pre_hook(lambda module, inputs: met.extend(inputs[0][:, 0, 0].tolist()))
+    validation.Validation(job, corpus).curve_point(model, 0, None)
+    checked = len(met)
+    assert validation.playoff_score(model, job, corpus) == validation.playoff_score(model, job, corpus)
+    first, second = np.split(np.array(met[checked:]), 2)
+    assert 4000 <= len(first) < 4000 + checked and (first == second).all()
+    assert len(set(first) - set(met[:checked])) > 0.85 * len(first)  # a tenth is left clean
 
 
 def test_a_papers_length_ends_when_the_loss_is_stable(plan, monkeypatch):

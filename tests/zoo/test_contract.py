@@ -201,12 +201,12 @@ def test_the_mathematics_is_that_of_its_version(entry):
     known = json.loads(golden.FILE.read_text())
     if entry.name not in published_models() | {key.split()[0] for key in known}:
         pytest.skip("a new model: `python tests/golden.py` pins it")
-    assert golden.key(entry) in known, "run `python tests/golden.py`"
-    expected = known[golden.key(entry)]
-    assert not golden.agree(*expected["outputs"]), "the golden outputs ignore the input"
-    assert golden.changes(entry, expected) == [], (
-        "these changed: raise the model's version in the catalogue, then run `python tests/golden.py`"
-    )
+    for key, options in golden.versions(entry).items():
+        assert key in known, "run `python tests/golden.py`"
+        assert not golden.agree(*known[key]["outputs"]), "the golden outputs ignore the input"
+        assert golden.changes(entry, known[key], **options) == [], (
+            "these changed: raise the model's version in the catalogue, then run `python tests/golden.py`"
+        )
 
 
 def test_the_docs_agree_with_the_catalogue_and_cover_every_published_model():
