@@ -173,19 +173,23 @@ class Comparison:
         return [(place.get(row.label), row) for row in rows]
 
     @cached_property
-    def timed_on(self) -> tuple[str, int] | None:
-        """The hardware and thread count on which most rows were timed."""
-        rows = Counter(
-            on for row in self.rows for on in {(cost.hardware, cost.threads) for cost in row.costs}
-        )
-        return min(rows, key=lambda on: (-rows[on], on), default=None)
+    def timed_on(self) -> tuple[str, int, str] | None:
+        """The hardware, thread count and timing pass that cover most rows; of equals, the newest pass."""
+        rows = Counter(on for row in self.rows for on in {cost.timed_on for cost in row.costs})
+        return max(sorted(rows), key=lambda on: (rows[on], on[2]), default=None)
 
     def timing(self, row: Row) -> CostRecord | None:
-        return next((cost for cost in row.costs if (cost.hardware, cost.threads) == self.timed_on), None)
+        """The row's cost from that pass, or else its newest on that hardware and thread count."""
+        chosen = self.timed_on or ()
+        alike = (cost for cost in row.costs if cost.timed_on[:2] == chosen[:2])
+        return max(alike, key=lambda cost: cost.timed_on == chosen, default=None)
+
+    def in_another_pass(self, row: Row) -> bool:
+        return (cost := self.timing(row)) is not None and cost.timed_on != self.timed_on
 
     def cost_of(self, row: Row, name: str) -> float | None:
         """Counts hold on any hardware. Latency is given only on the one that most rows share."""
-        record = self.timing(row) if name.startswith("latency") else next(iter(row.costs), None)
+        record = self.timing(row) if "latency" in name else next(iter(row.costs), None)
         return getattr(record, name, None)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -44,17 +44,22 @@ def require_onnx(*modules: str) -> None:
         )
 
 
-def onnx_classifier(content: bytes, name: str | Path, threads: int = 0) -> Classifier:
-    """The model in the bytes of an exported file. Zero threads means one for each core."""
-    require_onnx("onnxruntime")
+def onnx_session(content: bytes, threads: int) -> Any:
+    """Zero threads means one for each core."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = SILENT
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the reader needs the cores
+    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+
+
+def onnx_classifier(content: bytes, name: str | Path, threads: int = 0) -> Classifier:
+    """The model in the bytes of an exported file."""
+    require_onnx("onnxruntime")
     try:
-        session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        session = onnx_session(content, threads)
     except Exception as error:  # its errors share no narrower base
         raise UserError(
             f"ONNX Runtime cannot load {name}: it is cut off, damaged or not an ONNX model. "

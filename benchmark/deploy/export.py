@@ -3,7 +3,7 @@
 import io
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ from torch._higher_order_ops.scan import scan
 
 from bearingbench.base.errors import UserError
 from bearingbench.base.files import write_atomically
-from bearingbench.cost.profile import latency_ms_of
+from bearingbench.cost.latency import latencies
 from bearingbench.deploy.card import ModelCard
 from bearingbench.deploy.classifiers import INPUT, OUTPUT, Classifier, onnx_classifier
 from bearingbench.dsp.geometry import orders_of_geometry
@@ -90,14 +90,14 @@ def _quiet() -> Iterator[None]:
         logging.disable(before)
 
 
-def to_onnx(network: nn.Module, original: Classifier) -> bytes:
-    """The content of the ONNX file, weights included."""
-    card, batch = original.card, {0: torch.export.Dim("batch")}
+def to_onnx(network: nn.Module, shape: Sequence[int], metadata: Mapping[str, str]) -> bytes:
+    """The content of the ONNX file, weights included. `shape` is (channels, window)."""
+    batch = {0: torch.export.Dim("batch")}
     # A batch of one would be taken for a constant.
-    windows, facts = example_inputs(network, 2, (card.channels, card.window))
+    windows, facts = example_inputs(network, 2, shape)
     with torch.no_grad(), plain_forms(_exportable_scan), _quiet():
         program = torch.onnx.export(
-            _OnRawWindows(network, card.needs).eval(),
+            _OnRawWindows(network, tuple(facts)).eval(),
             (windows, list(facts.values())),
             input_names=[INPUT, *facts],
             output_names=[OUTPUT],
@@ -113,9 +113,7 @@ def to_onnx(network: nn.Module, original: Classifier) -> bytes:
         optimizer.fold_constants(program.model, onnx_shape_inference=True)
         optimizer.remove_unused_nodes(program.model)
     ClearMetadataAndDocStringPass()(program.model)  # each node has a stack trace, with this machine's paths
-    if original.familiarity:
-        program.model.metadata_props.update(original.familiarity.to_metadata())
-    program.model.metadata_props.update(card.to_metadata())  # last, so that a file cut off lacks it
+    program.model.metadata_props.update(metadata)
     return program.model_proto.SerializeToString()
 
 
@@ -155,7 +153,7 @@ def check(exported: Classifier, original: Classifier) -> float:
     return gap
 
 
-def _first_cause(error: BaseException) -> str:
+def first_cause(error: BaseException) -> str:
     """The exporter wraps the one line that matters in pages of advice for its own developers."""
     while error.__cause__:
         error = error.__cause__
@@ -164,18 +162,20 @@ def _first_cause(error: BaseException) -> str:
 
 def export_network(original: Classifier, network: nn.Module, path: Path) -> Export:
     card = original.card
+    # The card comes last, so that a file cut off lacks it.
+    metadata = (original.familiarity.to_metadata() if original.familiarity else {}) | card.to_metadata()
     try:
-        content = to_onnx(network, original)
+        content = to_onnx(network, (card.channels, card.window), metadata)
         exported = onnx_classifier(content, path, threads=1)
         gap = check(exported, original)
     except Exception as error:  # a plug-in can fail in any way
         raise UserError(
-            f"{card.model} does not export to ONNX: {_first_cause(error)}. Nothing was written.\n"
+            f"{card.model} does not export to ONNX: {first_cause(error)}. Nothing was written.\n"
             "A network exports if it uses ordinary PyTorch operators, draws no random numbers in eval mode "
             "and does not branch on its input's values or batch size. "
             f"`bearingbench diagnose {card.run} RECORDING` works without an export."
         ) from error
     window, facts = _fresh_windows(card)[:1], _fresh_facts(card, slice(1))
-    latency = latency_ms_of(lambda: exported.logits(window, **facts))
+    [latency] = latencies([lambda: exported.logits(window, **facts)])
     write_atomically(path, content)
     return Export(path, exported.card, len(content), gap, *latency)

@@ -237,7 +237,7 @@ class RunRecord(Record):
 
 
 class CostRecord(Record):
-    """The cost of one window, for one network on one kind of hardware."""
+    """The cost of one window, for one network in one timing pass on one kind of hardware."""
 
     cost_key: str
     model: str
@@ -250,6 +250,13 @@ class CostRecord(Record):
     uncounted: tuple[str, ...]  # heavy operators that the count omits
     latency_ms: float
     latency_p95_ms: float
+    onnx_latency_ms: float | None = None  # none where it was not exported
+    timing_pass: str = ""  # when it began; the networks that were timed together share it
+
+    @property
+    def timed_on(self) -> tuple[str, int, str]:
+        """Latencies compare closely only where this is equal."""
+        return self.hardware, self.threads, self.timing_pass
 
 
 def preferred_cost(costs: Iterable[CostRecord], hardware: str | None) -> CostRecord | None:

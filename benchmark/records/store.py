@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import reduce
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 from zipfile import BadZipFile
 
 import numpy as np
@@ -21,6 +21,7 @@ from pydantic import ValidationError
 
 from bearingbench.base.errors import UserError, unknown_name
 from bearingbench.base.files import DEFAULT_RUNS, PARTIAL_FILES, user_path, write_atomically
+from bearingbench.base.hashing import digest
 from bearingbench.protocols.schema import CLEAN
 from bearingbench.records.metrics import of_confusion
 from bearingbench.records.schema import FORMAT, CostRecord, Evaluation, Record, RunRecord, StudyRecord
@@ -123,6 +124,11 @@ class Store:
     def put(self, record: Record) -> None:
         text = record.model_copy(update={"format": FORMAT}).model_dump_json()
         write_atomically(self.path(type(record), record.id), text.encode() + b"\n")
+
+    def put_cost(self, cost_key: str, **fields: Any) -> None:
+        """A network's earlier costs stay, since other networks were timed beside them."""
+        cost_id = digest(cost_key, fields["hardware"], fields["timing_pass"])
+        self.put(CostRecord(id=cost_id, created=now(), cost_key=cost_key, **fields))
 
     def weights(self, run: RunRecord) -> bytes | None:
         """The run's safetensors, or none if they are absent or not the ones that it recorded."""

@@ -16,7 +16,7 @@ from bearingbench.cli.profile import profile
 
 @pytest.fixture(autouse=True)
 def brief_timing(monkeypatch):
-    monkeypatch.setattr("bearingbench.cost.profile.TIMED_SECONDS", 0)
+    monkeypatch.setattr("bearingbench.cost.latency.ROUNDS", 1)
 
 
 def test_any_module_is_profiled_on_1024_samples():
@@ -118,7 +118,7 @@ def test_the_command(tmp_path):
         "    def forward(self, x):\n"
         "        return torch.cdist(x, x)\n"
     )
-    options = "--window", 2048, "--set", "envelope-rf.trees=2", "--plugin", plugin
+    options = "--window", 2048, "--set", "envelope-rf.trees=2", "--plugin", plugin, "--no-onnx"
     lines = command("wdcnn,envelope-rf", "[far]", *options)
     assert lines[2].split()[:2] == ["wdcnn", "54,510"]
     assert lines[3].split()[:4] == ["envelope-rf", "-", "-", "-"]

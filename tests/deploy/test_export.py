@@ -54,7 +54,7 @@ def load(path):
 @pytest.fixture(scope="module", autouse=True)
 def brief_timing():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("bearingbench.cost.profile.TIMED_SECONDS", 0)
+        patch.setattr("bearingbench.cost.latency.ROUNDS", 1)
         yield
 
 

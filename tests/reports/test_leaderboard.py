@@ -217,6 +217,16 @@ def test_latency_is_of_one_hardware_and_what_is_not_counted_is_a_dash():
     assert "Test CPU" in table.notes[-1]
 
 
+def test_latency_is_of_the_pass_that_covers_most_rows_and_others_are_marked():
+    timings = [("a", "1", 1), ("b", "1", 2), ("a", "2", 3), ("b", "2", 0.04), ("a", "3", 5), ("c", "", 6)]
+    costs = [made.cost(model, timing_pass=when, latency_ms=ms) for model, when, ms in timings]
+    table, cells = table_of([made.run(model, {0: 0.9}) for model in "abc"], costs)
+    shown = {model: (row["Latency, ms"].text, row["Latency, ms"].marks) for model, row in cells.items()}
+    assert shown == {"a": ("3.00", ""), "b": ("0.040", ""), "c": ("6.00", "e")}
+    assert "another pass" in table.footnotes["e"] and "profile --runs" in table.hints[0]
+    assert {line["label"]: line["timing_pass"] for line in table.data} == {"a": "2", "b": "2", "c": ""}
+
+
 def test_trials_are_not_shown():
     runs = [made.run("a", {0: 0.9}), made.run("b", trial="1"), made.run("c", trial="2", error="diverged")]
     assert list(table_of(runs)[1]) == list(results_frame(Results(runs)).model) == ["a"]

@@ -97,6 +97,8 @@ def cost_figure(comparison: Comparison, metric: str) -> Picture | None:
     )
     if not all(comparison.cost_of(row, name) for row in ranked for name in ("flops", "latency_ms")):
         caption += " A model whose cost is not known is left out."
+    if apart := [row.label for row in rows if comparison.in_another_pass(row)]:
+        caption += f" Timed in another pass than the rest, so placed only roughly: {', '.join(apart)}."
     return Picture(
         f"cost-{comparison.name}",
         caption + (f" Timed on {comparison.timed_on[0]}." if comparison.timed_on else ""),

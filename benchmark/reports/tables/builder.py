@@ -19,7 +19,9 @@ COST_HEADINGS = {
     "flops": "FLOPs",
     "latency_ms": "Latency, ms",
     "latency_p95_ms": "95th pct., ms",
+    "onnx_latency_ms": "ONNX, ms",
 }
+ANOTHER_PASS = "Timed in another pass than the unmarked rows, so its ratio to them is rough."
 NO_INTERVAL = "A score that is the same in every repeat has no interval."
 OLD_RECORDS = "Some records are older than a score shown here, so their rows have a dash and no rank on it."
 UNDEFINED = "A fold whose test windows lack the classes that a score needs is left out of its mean."
@@ -47,6 +49,7 @@ class TableBuilder:
         self.notes += captions.facts_audit(comparison)
         self.measures: dict[str, Measure] = {}  # those scored so far, by name
         self.to_rescore: set[str] = set()  # the labels of the user's rows that lack a score
+        self.advice: list[str] = []
         self.facts = [self._facts(row) for row in rows]  # for CSV: what a row is
         self.scores: list[list[dict[str, Any]]] = [[] for _ in rows]  # and a line for each of its scores
 
@@ -165,8 +168,9 @@ class TableBuilder:
                 value = facts[name] = self.comparison.cost_of(row, name)
                 if value is None:
                     cells.append(Cell())
-                elif name.startswith("latency"):
-                    cells.append(Cell(f"{value:.2f}"))
+                elif "latency" in name:
+                    text = f"{value:.{3 if value < 0.1 else 2}f}"
+                    cells.append(Cell(text, marks="e" * self.comparison.in_another_pass(row)))
                 else:
                     cells.append(Cell(wording.si(value), marks="i" * (name != "params" and _omits(row))))
             self.add(Column(COST_HEADINGS[name], "Cost of a window"), cells)
@@ -176,14 +180,28 @@ class TableBuilder:
         if omitted:
             self.footnotes["i"] = f"Incomplete count, without {'; '.join(omitted)}."
         if self.comparison.timed_on and "latency_ms" in costs:
-            hardware, threads = self.comparison.timed_on
-            elsewhere = any(row.costs and not self.comparison.timing(row) for row in self.rows)
-            self.notes.append(
-                f"Latency: median at batch 1 on {hardware}, {wording.count(threads, 'thread')}"
-                + ("; rows timed only elsewhere have none." if elsewhere else ".")
-            )
-            for row, facts in zip(self.rows, self.facts, strict=True):
-                facts["hardware"] = hardware if self.comparison.timing(row) else None
+            self._note_timing(*self.comparison.timed_on, with_onnx="onnx_latency_ms" in costs)
+
+    def _note_timing(self, hardware: str, threads: int, timing_pass: str, with_onnx: bool) -> None:
+        timings = [self.comparison.timing(row) for row in self.rows]
+        elsewhere = any(row.costs and not timing for row, timing in zip(self.rows, timings, strict=True))
+        self.notes.append(
+            f"Latency: median at batch 1 on {hardware}, {wording.count(threads, 'thread')}"
+            + ", in interleaved rounds" * bool(timing_pass)
+            + ("; rows timed only elsewhere have none." if elsewhere else ".")
+            + " ONNX is the same in ONNX Runtime; a model that was not exported has none." * with_onnx
+        )
+        for timing, facts in zip(timings, self.facts, strict=True):
+            facts["hardware"] = hardware if timing else None
+            if any(timing and timing.timing_pass for timing in timings):
+                facts["timing_pass"] = timing and timing.timing_pass
+        if any(map(self.comparison.in_another_pass, self.rows)):
+            self.footnotes["e"] = ANOTHER_PASS
+            self.advice.append(f"To time all rows of {self.comparison.title} together: {self.retiming()}")
+
+    def retiming(self) -> str:
+        published = any(row.published for row in self.rows)
+        return "bearingbench profile --runs DIR" + " --with-published" * published
 
     def data(self) -> list[dict[str, Any]]:
         return [
@@ -199,7 +217,7 @@ class TableBuilder:
             f"On {self.comparison.title}, the records of {wording.listed(sorted(self.to_rescore), 5)} are "
             "older than some scores. To add those, repeat the command that trained them with --rescore."
         )
-        return [rescore] * bool(self.to_rescore) + self.comparison.hints
+        return [rescore] * bool(self.to_rescore) + self.advice + self.comparison.hints
 
     def table(self, kind: str, title: str) -> Table:
         cells, *statistics = self.statistics()
