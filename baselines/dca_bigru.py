@@ -1,9 +1,13 @@
 """DCA-BiGRU: two convolutional paths, attention and a bidirectional GRU (Zhang et al. 2022)."""
 
+from itertools import pairwise
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bearingbench.baselines.blocks import RowConv, average, halving_pool
+from bearingbench.nn import fusion
 from bearingbench.nn.checks import require_window
 
 
@@ -29,14 +33,43 @@ class MetaAcon(nn.Module):
         return rows * torch.addcmul(p2, gap, (beta * gap * rows).sigmoid_())
 
 
-def _unit(inputs: int, outputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(RowConv(inputs, outputs, kernel, stride), nn.BatchNorm2d(outputs), MetaAcon(outputs))
+class Unit(nn.Sequential):
+    """A convolution, batch norm and Meta-ACON."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1) -> None:
+        super().__init__(RowConv(inputs, outputs, kernel, stride), nn.BatchNorm2d(outputs), MetaAcon(outputs))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.fused(rows) if fusion.use_numba(self[0].weight) else super().forward(rows)
+
+    def fused(self, rows: Tensor, pooled: bool = False) -> Tensor:
+        from bearingbench.baselines.acon_kernels import activate, normalise
+
+        conv, norm, acon = self
+        # The convolution's bias only moves the means, so it needs no pass of its own.
+        rows = F.conv2d(rows.to(memory_format=torch.channels_last), conv.weight, None, conv.stride)
+        *normalised, averages = normalise(rows, conv.bias, norm.weight, norm.bias, norm)
+        with torch.autocast("cpu", enabled=False):  # too small to repay the casts
+            beta = acon.beta(averages)
+        return activate(*normalised, acon.p1, acon.p2, beta, pooled)
+
+
+class Path(nn.Sequential):
+    """Units and halving pools. A fused unit does the pooling that follows it."""
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if not fusion.use_numba(next(self.parameters())):
+            return super().forward(rows)
+        for layer, following in pairwise([*self, None]):
+            if isinstance(layer, Unit):
+                rows = layer.fused(rows, pooled=isinstance(following, nn.MaxPool2d))
+        return rows
 
 
 class Attention(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.squeeze = _unit(channels, 6, 1)
+        self.squeeze = Unit(channels, 6, 1)
         self.expand = RowConv(6, channels, 1)
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -44,27 +77,46 @@ class Attention(nn.Module):
         return rows * self.expand(self.squeeze(with_peaks)[..., :-1]).sigmoid()
 
 
+class BiGRU(nn.GRU):
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__(inputs, width, batch_first=True, bidirectional=True)
+
+    def forward(self, steps: Tensor) -> Tensor:  # type: ignore[override]
+        """The states of both directions, as (batch, steps, 2 × width)."""
+        if not fusion.use_numba(self.weight_hh_l0):
+            return super().forward(steps)[0]
+
+        from bearingbench.baselines.gru_kernels import recurrence
+
+        w_input, w_state, b_input, b_state = map(torch.cat, zip(*self.all_weights, strict=True))
+        shape = 2, 3, self.hidden_size  # directions, gates
+        given = F.linear(steps, w_input, b_input).unflatten(2, shape)
+        return recurrence(given, w_state.unflatten(0, shape), b_state.view(shape)).flatten(2)
+
+
 class DCABiGRU(nn.Module):
     def __init__(self, num_classes: int, window: int = 1024, in_channels: int = 1) -> None:
         super().__init__()
         require_window(window, 64)
-        self.wide = nn.Sequential(_unit(in_channels, 50, 18, 2), _unit(50, 30, 10, 2), halving_pool())
-        self.deep = nn.Sequential(
-            _unit(in_channels, 50, 6),
-            _unit(50, 40, 6),
+        self.wide = Path(Unit(in_channels, 50, 18, 2), Unit(50, 30, 10, 2), halving_pool())
+        self.deep = Path(
+            Unit(in_channels, 50, 6),
+            Unit(50, 40, 6),
             halving_pool(),
-            _unit(40, 30, 6),
-            _unit(30, 30, 6, 2),
+            Unit(40, 30, 6),
+            Unit(30, 30, 6, 2),
             halving_pool(),
         )
         self.positions = (window - 32) // 8  # what the wide path leaves; the deep one can leave one more
         self.attention = Attention(30)
         # As in the authors' code, the GRU steps over the 30 channels, and the positions are its features.
-        self.gru = nn.GRU(self.positions, 64, batch_first=True, bidirectional=True)
+        self.gru = BiGRU(self.positions, 64)
         self.head = nn.Linear(30, num_classes)
 
     def forward(self, windows: Tensor) -> Tensor:
         rows = windows.unsqueeze(2)
         both = self.wide(rows) * self.deep(rows)[..., : self.positions]
-        states, _ = self.gru(self.attention(both).squeeze(2))
+        # Flattened on the way, so that the gradient comes back channels-last, as the values are.
+        steps = self.attention(both).permute(0, 2, 3, 1).flatten(1).unflatten(1, (self.positions, -1)).mT
+        states = self.gru(steps)
         return self.head(states.mean(-1))

@@ -1,10 +1,11 @@
-"""Replace the statistics that a trained network's batch norms hold."""
+"""Update or replace the statistics that a network's batch norms hold."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 
@@ -27,3 +28,12 @@ def relearning_statistics(model: nn.Module) -> Iterator[None]:
         for layer, momentum in momenta.items():
             layer.momentum = momentum
         model.train(was_training)
+
+
+@torch.no_grad()
+def track(layer: Any, mean: Tensor, variance: Tensor, count: int) -> None:
+    """Update a batch norm's statistics as it would itself, from the mean and biased variance of a batch."""
+    layer.num_batches_tracked.add_(1)
+    momentum = 1 / layer.num_batches_tracked if layer.momentum is None else layer.momentum
+    layer.running_mean.lerp_(mean, momentum)
+    layer.running_var.lerp_(variance * (count / (count - 1)), momentum)
