@@ -1,18 +1,23 @@
-"""The CNN-LSTM of Kim and Cho 2019, as a classifier."""
+"""The CNN-LSTM of Kim and Cho 2019, as a classifier, by default with convolutions suited to vibration."""
 
 import torch
 from torch import Tensor, nn
 
-from bearingbench.baselines.blocks import RowConv, halving_pool
-from bearingbench.nn.checks import require_window
+from bearingbench.baselines.blocks import RowConv, conv_norm, halving_pool
+from bearingbench.nn.checks import require_choice, require_window
 
 WIDTH = 64
+STRIDE = 8  # of the wide convolution
 
 
-def _stage(inputs: int) -> nn.Sequential:
+def _two_taps(inputs: int) -> RowConv:
     conv = RowConv(inputs, WIDTH, 2)
     nn.init.kaiming_normal_(conv.weight)
     nn.init.zeros_(conv.get_parameter("bias"))
+    return conv
+
+
+def _stage(conv: nn.Module) -> nn.Sequential:
     return nn.Sequential(conv, halving_pool(), nn.ReLU())  # pooling first gives the same for less work
 
 
@@ -34,11 +39,21 @@ def _long_memory_lstm(steps: int) -> nn.LSTM:
 
 
 class CNNLSTM(nn.Module):
-    def __init__(self, num_classes: int, window: int = 1024, in_channels: int = 1) -> None:
+    def __init__(
+        self, num_classes: int, window: int = 1024, in_channels: int = 1, convolutions: str = "wide"
+    ) -> None:
         super().__init__()
-        require_window(window, 16)
-        self.features = nn.Sequential(_stage(in_channels), _stage(WIDTH))
-        self.lstm = _long_memory_lstm(steps=(window - 3) // 4)
+        require_choice("convolutions", convolutions, ("wide", "paper"))
+        if convolutions == "wide":
+            require_window(window, 64)
+            first: nn.Module = conv_norm(in_channels, WIDTH, 64, STRIDE)
+            second: nn.Module = conv_norm(WIDTH, WIDTH, 3)
+            steps = window // (4 * STRIDE)
+        else:
+            require_window(window, 16)
+            first, second, steps = _two_taps(in_channels), _two_taps(WIDTH), (window - 3) // 4
+        self.features = nn.Sequential(_stage(first), _stage(second))
+        self.lstm = _long_memory_lstm(steps)
         self.head = nn.Sequential(nn.Linear(WIDTH, 32), nn.ReLU(), nn.Linear(32, num_classes))
 
     def forward(self, windows: Tensor) -> Tensor:

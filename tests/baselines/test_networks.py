@@ -30,7 +30,8 @@ from bearingbench.baselines.qcnn import QuadraticConv
         ("swin", {}, 27_502_948),
         ("dca-bigru", {}, 124_236),
         ("mscnn", {}, 15_538_298),
-        ("cnn-lstm", {}, 44_138),
+        ("cnn-lstm", {}, 52_330),
+        ("cnn-lstm", {"convolutions": "paper"}, 44_138),
         ("tar", {}, 3_986_634),
         ("pffnet", {}, 210_634),
         ("dpmarn", {}, 240_826),
@@ -54,7 +55,7 @@ def test_parameter_counts(name, options, expected):
         ("dca-bigru", 64),
         ("pffnet", 64),
         ("dpmarn", 64),
-        ("cnn-lstm", 16),
+        ("cnn-lstm", 64),
         ("mscnn", 12),
     ],
 )
@@ -72,6 +73,7 @@ def test_every_window_from_the_shortest_up_runs(name, shortest, extra):
     [
         ("resnet18", {"image": "wavelet"}),
         ("resnest", {"variant": "resnet50"}),
+        ("cnn-lstm", {"convolutions": "narrow"}),
         ("quant", {"trees": 0}),
         ("envelope-rf", {"trees": 0}),
         ("envelope-rf", {"envelope_bands": 2.5}),
@@ -147,10 +149,11 @@ def test_the_fixed_filters_of_lite():
     assert filters[13] == [-0.25, -1, -1, -0.25, 0.5, 2, 2, 0.5, -0.25, -1, -1, -0.25]
 
 
-def test_the_cnn_lstm_starts_out_remembering_the_start_of_its_window():
+@pytest.mark.parametrize("convolutions", ["wide", "paper"])
+def test_the_cnn_lstm_starts_out_remembering_the_start_of_its_window(convolutions):
     torch.manual_seed(0)
     windows = torch.randn(4, 1, 1024, requires_grad=True)
-    bb.create_model("cnn-lstm")(windows).square().sum().backward()
+    bb.create_model("cnn-lstm", convolutions=convolutions)(windows).square().sum().backward()
     start, end = windows.grad[..., :128].norm(), windows.grad[..., -128:].norm()
     assert start > 0.01 * end
 
