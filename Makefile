@@ -43,8 +43,9 @@ api-docs: .venv/installed
 	$(BIN)/python docs/make_api.py
 
 benchmark: .venv/installed-dev
-	$(BIN)/python speed/kernels.py
+	$(BIN)/python speed/survey.py
 	$(BIN)/python speed/training.py
+	$(BIN)/python speed/kernels.py
 
 # Checked before .venv exists, which a retry with another Python would otherwise keep.
 $(BIN)/pip:
