@@ -3,7 +3,6 @@
 import ctypes
 import hashlib
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,21 +33,33 @@ class Kernel:
 
     def __call__(self, *arguments: Any) -> None:
         values: list[Any] = [_array(x) if isinstance(x, Tensor) else x for x in arguments]
-        parts = values[-1]
-        first = 0 if parts == 1 else parts  # else an empty share: a callback could not raise a type error
+        run = self._run_alone if values[-1] == 1 else self._run_in_parallel
         try:
-            self.compiled(*values, first)
-        except TypeError:  # not yet compiled for these types
+            run(values)
+        except TypeError:  # not yet compiled for these types, so nothing ran
             self._compile(values)
-            self.compiled(*values, first)
-        if parts == 1:
-            return
+            run(values)
+
+    def _run_alone(self, values: list[Any]) -> None:
+        self.compiled(*values, 0)
+
+    def _run_in_parallel(self, values: list[Any]) -> None:
+        errors = []
+
+        def run_part(part: int) -> None:
+            try:
+                self.compiled(*values, part)
+            except Exception as error:  # a callback cannot raise
+                errors.append(error)
+
         threads = torch.get_num_threads()
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
         if torch.get_num_threads() != threads:  # numba changes it when its threads start
             torch.set_num_threads(threads)
-        callback = _Callback(partial(self.compiled, *values))
-        _call_in_parallel(ctypes.c_int64.from_buffer(callback).value, parts)
+        callback = _Callback(run_part)
+        _call_in_parallel(ctypes.c_int64.from_buffer(callback).value, values[-1])
+        if errors:
+            raise errors[0]
 
     def _compile(self, values: list[Any]) -> None:
         kinds = [numba.typeof(value) for value in (*values, 0)]

@@ -19,6 +19,7 @@ _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 # A tile of ROWS vectors fills half the registers, with AVX-512, AVX2 and NEON alike.
 LANES, ROWS = (32, 8) if "+avx512f" in _FEATURES else (16, 4)
 HAS_BFLOAT16 = "+avx512bf16" in _FEATURES
+HAS_AMX = "+amx-bf16" in _FEATURES
 
 Vector = Any  # exists only in compiled code
 intrinsic: Any = extending.intrinsic  # its type stub does not know that callers omit the first argument
@@ -170,6 +171,10 @@ def store(_: Any, array: Any, index: Any, x: Any) -> Any:
     return types.void(array, index, _vector), generate
 
 
+# The polynomial of degree 5 whose relative error from 2**x is least on -0.5..0.5, and zero at 0.
+_EXP2_TERMS = 1.0, 0.693146978, 0.240222421, 0.0555073374, 0.00967151266, 0.00132647269
+
+
 @intrinsic
 def exp2(_: Any, x: Any) -> Any:
     """2**x to float32's precision. It underflows to 0, overflows to infinity and keeps NaN."""
@@ -181,9 +186,12 @@ def exp2(_: Any, x: Any) -> Any:
         offset = _constant(1.5 * 2**23 + 127)
         rounded = builder.fadd(x, offset)
         fraction = builder.fsub(x, builder.fsub(rounded, offset))
-        *terms, series = (_constant(math.log(2) ** k / math.factorial(k)) for k in range(7))
-        for term in reversed(terms):
-            series = _call(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, series, fraction, term)
+        # Terms are taken in pairs, which shortens the chain of results that wait for each other.
+        terms, square = [_constant(term) for term in _EXP2_TERMS], builder.fmul(fraction, fraction)
+        low, middle, high = (
+            _add_float_products(builder, terms[k + 1], fraction, terms[k]) for k in (0, 2, 4)
+        )
+        series = _add_float_products(builder, _add_float_products(builder, high, square, middle), square, low)
         power = builder.shl(builder.bitcast(rounded, _INTS), _constant(23, _INTS))
         return builder.fmul(series, builder.bitcast(power, _FLOATS))
 
