@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from bearingbench.nn.checks import require_choice, require_count, require_switches
+from bearingbench.nn.fusion import use_numba
 from bearingbench.proposed.layers.batch_norm import BatchNormReLU
 from bearingbench.proposed.layers.channels import CHANNELS, FilteredChannels
 from bearingbench.proposed.layers.mamba import Mamba
@@ -45,7 +46,14 @@ class MOMConv(nn.Module):
         self.norm = BatchNormReLU(c_out)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.conv(x, None if self.gate is None else self.gate(x)))
+        gate, conv, norm = self.gate, self.conv, self.norm
+        if gate is None:
+            return norm(conv(x))
+        if norm.training or torch.is_grad_enabled() or not use_numba(conv.weight):
+            return norm(conv(x, gate(x)))
+        from bearingbench.proposed.kernels.mom_conv import infer
+
+        return infer(x.mT.float(), gate, conv, norm).mT
 
 
 class DSWMamba(nn.Module):

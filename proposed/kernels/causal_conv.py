@@ -32,27 +32,28 @@ def _forward(x: ndarray, weight: ndarray, bias: ndarray, y: ndarray, parts: int,
 
 @Kernel
 def _backward(
-    x: ndarray,
-    weight: ndarray,
-    bias: ndarray,
-    d_y: ndarray,
-    d_x: ndarray,
-    sums: ndarray,
-    parts: int,
-    part: int,
-) -> None:
+    x: ndarray, weight: ndarray, bias: ndarray, d_y: ndarray, d_x: ndarray, sums: ndarray, scratch: ndarray,
+    parts: int, part: int,
+) -> None:  # fmt: skip
     """`sums` gathers the gradients of the weights, and in its last row of the bias."""
-    (batch, length, channels), size = x.shape, len(weight)
+    (batch, length, channels), size, d_z = x.shape, len(weight), scratch[part]
     for b in share(batch, parts, part):
         for t in range(length):
             for c in range(0, channels, LANES):
-                d_z = load(d_y, (b, t, c)) * silu_slope(_convolve(x[b], weight, bias, t, c))
-                store(sums, (part, size, c), load(sums, (part, size, c)) + d_z)
-                store(d_x, (b, t, c), fill(0))
-                for lag in range(min(size, t + 1)):
-                    k, source = size - 1 - lag, (b, t - lag, c)
-                    store(sums, (part, k, c), load(sums, (part, k, c)) + d_z * load(x, source))
-                    store(d_x, source, load(d_x, source) + d_z * load(weight, (k, c)))
+                slope = silu_slope(_convolve(x[b], weight, bias, t, c))
+                store(d_z, (t, c), load(d_y, (b, t, c)) * slope)
+        for t in range(length):
+            for c in range(0, channels, LANES):
+                d_source = fill(0)
+                for lag in range(min(size, length - t)):
+                    d_source += load(d_z, (t + lag, c)) * load(weight, (size - 1 - lag, c))
+                store(d_x, (b, t, c), d_source)
+        for c in range(0, channels, LANES):
+            for k in range(size + 1):
+                lag, summed = max(0, size - 1 - k), load(sums, (part, k, c))
+                for t in range(lag, length):
+                    summed += load(d_z, (t, c)) * (load(x, (b, t - lag, c)) if k < size else fill(1))
+                store(sums, (part, k, c), summed)
 
 
 class _CausalConvSiLU(torch.autograd.Function):
@@ -68,7 +69,7 @@ class _CausalConvSiLU(torch.autograd.Function):
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor, ...]:
         (x, weight, bias), parts = ctx.saved_tensors, parts_for(len(d_y))
         d_x, sums = floats(*x.shape), floats(parts, len(weight) + 1, len(bias)).zero_()
-        _backward(x, weight, bias, d_y, d_x, sums, parts)
+        _backward(x, weight, bias, d_y, d_x, sums, floats(parts, *x.shape[1:]), parts)
         totals = sums.sum(0)
         return d_x, totals[:-1].t().unsqueeze(1), totals[-1]
 

@@ -19,11 +19,11 @@ from bearingbench.nn.simd import (
     HAS_BFLOAT16,
     LANES,
     ROWS,
-    Vector,
     add_outer,
     add_outer_pairs,
     fill,
     helper,
+    if_less,
     load,
     pair,
     store,
@@ -32,6 +32,7 @@ from bearingbench.nn.simd import (
 from bearingbench.nn.untracked import applied
 
 PRODUCTS_PER_THREAD = 4_000_000  # the fewest that repay waking one
+_NO_SHIFTS = np.empty((0, 0), np.float32)
 
 
 @helper
@@ -64,20 +65,30 @@ def _multiply(
 
 
 @helper
-def _merge(weights: ndarray, gates: ndarray, tap: ndarray, i: int, c: int, transposed: bool) -> Vector:
-    """Gates belong to the output channels, which a transposed convolution sums over."""
-    merged = fill(0)
+def _merge(
+    kernel: ndarray, weights: ndarray, gates: ndarray, tap: ndarray, c: int, depth: int, paired: bool,
+    transposed: bool,
+) -> None:  # fmt: skip
+    """Put one tap's `depth` factors at the start of `kernel`. Pairs need as many rows again to work in."""
+    for i in range(depth * (1 + paired)):
+        store(kernel, i, fill(0))
     for branch in range(len(gates)):
-        if tap[branch] >= 0 and i < weights.shape[2]:
-            gate = fill(gates[branch, i]) if transposed else load(gates, (branch, c))
-            merged += gate * load(weights, (branch, tap[branch], i, c))
-    return merged
+        if tap[branch] < 0:
+            continue
+        rows, gate = weights[branch, tap[branch]], fill(0) if transposed else load(gates, (branch, c))
+        for i in range(len(rows)):
+            if transposed:  # then the gated channels are the summed ones
+                gate = fill(gates[branch, i])
+            store(kernel, i, load(kernel, i) + gate * load(rows, (i, c)))
+    if paired:
+        for i in range(depth):
+            store(kernel, i, pair(load(kernel, i), load(kernel, depth + i)))
 
 
 @Kernel
 def _convolve(
     x: ndarray, gates: ndarray, weights: ndarray, taps: ndarray, stride: int, reach: int, paired: bool,
-    transposed: bool, y: ndarray, padded: ndarray, merged: ndarray, parts: int, part: int,
+    transposed: bool, shifts: ndarray, y: ndarray, padded: ndarray, merged: ndarray, parts: int, part: int,
 ) -> None:  # fmt: skip
     batch, length, width = y.shape
     signal, kernel, depth = padded[part], merged[part], padded.shape[2]
@@ -87,11 +98,7 @@ def _convolve(
         _pack(signal, x[b], -reach, 0, 0, depth, paired)
         for c in range(0, width, LANES):
             for j in range(len(taps)):
-                for i in range(depth):
-                    value = _merge(weights, gates[b], taps[j], i, c, transposed)
-                    if paired:
-                        value = pair(value, _merge(weights, gates[b], taps[j], i + depth, c, transposed))
-                    store(kernel, j * depth + i, value)
+                _merge(kernel[j * depth :], weights, gates[b], taps[j], c, depth, paired, transposed)
             for t in range(tiles.start * ROWS, tiles.stop * ROWS, ROWS):
                 tile = zero_tile()
                 for j in range(len(taps)):
@@ -102,7 +109,11 @@ def _convolve(
                     tile = _multiply(tile, signal, start, stride * depth, 1, kernel, rows, paired)
                 for row in range(ROWS):
                     if t + row < length:
-                        store(y, (b, t + row, c), tile[row])
+                        value = tile[row]
+                        if len(shifts):
+                            value += load(shifts, (b, c))
+                            value = if_less(value, 0, 0, value)
+                        store(y, (b, t + row, c), value)
 
 
 @Kernel
@@ -125,23 +136,24 @@ def _differentiate(
                         zero_tile(), signal, start, 1, stride * channels, panel, range(depth), paired
                     )
                     for branch in range(branches):
-                        if taps[j, branch] < 0:
+                        k = taps[j, branch]
+                        if k < 0:
                             continue
                         gate, d_gate = load(gates, (b, branch, c)), load(d_gates, (b, branch, c))
-                        d_branch = d_weights[part, branch]
+                        rows, d_rows = weights[branch, k], d_weights[part, branch, k]
                         for row in range(ROWS):
                             if i + row < channels:
-                                at = taps[j, branch], i + row, c
-                                d_gate += tile[row] * load(weights[branch], at)
-                                store(d_branch, at, load(d_branch, at) + tile[row] * gate)
+                                at = i + row, c
+                                d_gate += tile[row] * load(rows, at)
+                                store(d_rows, at, load(d_rows, at) + tile[row] * gate)
                         store(d_gates, (b, branch, c), d_gate)
 
 
 @cache
-def _taps(size: int, dilations: tuple[int, ...], stride: int) -> tuple[ndarray, list[ndarray]]:
+def _taps(size: int, dilations: tuple[int, ...], stride: int) -> tuple[ndarray, list[ndarray], int]:
     """A row per tap: its index in each branch's kernel (-1 if it has none), then its offset in time.
 
-    Also the taps of the transposed convolution, for each phase of the stride.
+    Also the taps of the transposed convolution, for each phase of the stride, and the largest offset.
     """
     offsets = [[dilation * (k - size // 2) for k in range(size)] for dilation in dilations]
     taps = np.array(
@@ -153,18 +165,40 @@ def _taps(size: int, dilations: tuple[int, ...], stride: int) -> tuple[ndarray, 
     phases = [taps[(phase - taps[:, -1]) % stride == 0] for phase in range(stride)]
     for phase, transposed in enumerate(phases):
         transposed[:, -1] = (phase - transposed[:, -1]) // stride
-    return taps, phases
+    return taps, phases, max(dilations) * (size // 2)
 
 
 def _convolve_into(
-    y: Tensor, x: Tensor, gates: Tensor, weights: Tensor, taps: ndarray, stride: int, reach: int,
-    paired: bool, transposed: bool = False,
+    y: Tensor, x: Tensor, gates: Tensor | ndarray, weights: Tensor, taps: ndarray, stride: int, reach: int,
+    paired: bool, transposed: bool = False, shifts: ndarray = _NO_SHIFTS,
 ) -> None:  # fmt: skip
-    parts = parts_for(max(len(x), y.numel() * x.shape[2] * len(taps) // PRODUCTS_PER_THREAD))
-    depth = -(-x.shape[2] // (1 + paired))
-    padded = floats(parts, (y.shape[1] + ROWS) * stride + 2 * reach, depth)
-    merged = floats(parts, len(taps) * depth, LANES)
-    _convolve(x, gates, weights, taps, stride, reach, paired, transposed, y, padded, merged, parts)
+    (batch, length, _), channels = y.shape, x.shape[2]
+    parts = parts_for(max(batch, y.numel() * channels * len(taps) // PRODUCTS_PER_THREAD))
+    depth = -(-channels // (1 + paired))
+    padded = np.empty((parts, (length + ROWS) * stride + 2 * reach, depth), np.float32)
+    merged = floats(parts, (len(taps) + 1) * depth, LANES)
+    _convolve(x, gates, weights, taps, stride, reach, paired, transposed, shifts, y, padded, merged, parts)
+
+
+def _wants_pairs() -> bool:
+    return (
+        HAS_BFLOAT16
+        and torch.is_autocast_enabled("cpu")
+        and torch.get_autocast_dtype("cpu") is torch.bfloat16
+    )
+
+
+def convolve(
+    x: Tensor, gates: Tensor | ndarray, weights: Tensor, dilations: tuple[int, ...], stride: int,
+    shifts: ndarray = _NO_SHIFTS,
+) -> Tensor:  # fmt: skip
+    """`mixed_conv` without a gradient. With `shifts`, (batch, out), it adds them and applies a ReLU."""
+    (batch, length, channels), (_, size, expected, width) = x.shape, weights.shape
+    if channels != expected:
+        raise ValueError(f"This convolution takes {expected} channels, not {channels}.")
+    y, (taps, _, reach) = floats(batch, -(-length // stride), width), _taps(size, dilations, stride)
+    _convolve_into(y, x, gates, weights, taps, stride, reach, _wants_pairs(), shifts=shifts)
+    return y
 
 
 class _MixedConv(torch.autograd.Function):
@@ -172,23 +206,14 @@ class _MixedConv(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, gates: Tensor, weights: Tensor, dilations: tuple[int, ...], stride: int
     ) -> Tensor:
-        _, size, _, width = weights.shape
-        paired = (
-            HAS_BFLOAT16
-            and torch.is_autocast_enabled("cpu")
-            and torch.get_autocast_dtype("cpu") is torch.bfloat16
-        )
-        (taps, phases), reach = _taps(size, dilations, stride), max(dilations) * (size // 2)
-        y = floats(len(x), -(-x.shape[1] // stride), width)
-        _convolve_into(y, x, gates, weights, taps, stride, reach, paired)
         ctx.save_for_backward(x, gates, weights)
-        ctx.plan = taps, phases, stride, reach, paired
-        return y
+        ctx.plan = *_taps(weights.shape[1], dilations, stride), stride, _wants_pairs()
+        return convolve(x, gates, weights, dilations, stride)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-        (x, gates, weights), (taps, phases, stride, reach, paired) = ctx.saved_tensors, ctx.plan
+        (x, gates, weights), (taps, phases, reach, stride, paired) = ctx.saved_tensors, ctx.plan
         parts, length, d_x = parts_for(len(x)), d_y.shape[1], None
         d_gates, d_weights = floats(*gates.shape).zero_(), floats(parts, *weights.shape).zero_()
         depth = -(-length // (1 + paired))
@@ -209,6 +234,4 @@ _mixed_conv = applied(_MixedConv)
 
 def mixed_conv(x: Tensor, gates: Tensor, weights: Tensor, dilations: tuple[int, ...], stride: int) -> Tensor:
     """x is (batch, length, in), gates (batch, branches, out), weights (branches, odd size, in, out)."""
-    if x.shape[2] != weights.shape[2]:
-        raise ValueError(f"This convolution takes {weights.shape[2]} channels, not {x.shape[2]}.")
     return _mixed_conv(x.float(), gates.float(), weights, dilations, stride)

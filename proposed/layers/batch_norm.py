@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bearingbench.nn import fusion
+from bearingbench.nn.batch_norms import track
 
 
 class BatchNormReLU(nn.BatchNorm1d):
@@ -12,7 +13,6 @@ class BatchNormReLU(nn.BatchNorm1d):
 
     running_mean: Tensor
     running_var: Tensor
-    num_batches_tracked: Tensor
 
     def __init__(self, channels: int) -> None:
         super().__init__(channels)
@@ -30,8 +30,5 @@ class BatchNormReLU(nn.BatchNorm1d):
         if self.training:
             with torch.no_grad():
                 mean, variance = moments(x)
-                self.num_batches_tracked += 1
-                momentum = 1 / self.num_batches_tracked if self.momentum is None else self.momentum
-                self.running_mean.lerp_(mean, momentum)
-                self.running_var.lerp_(variance * (batch * length / (batch * length - 1)), momentum)
+            track(self, mean, variance, batch * length)
         return norm_relu(x, self.weight, self.bias, mean, (variance + self.eps).rsqrt_(), self.training).mT

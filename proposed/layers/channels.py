@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -25,9 +26,14 @@ class FilteredChannels(nn.Module):
             raise ValueError(f"channels must be one or more of {', '.join(CHANNELS)}, not {channels!r}.")
         self.size, self.channels = size, tuple(names)
         self.middle = sorted({(size - 1) // 2, size // 2})
-        self.network = _selection_network(size, self.middle)
+        self.kinds = np.array([CHANNELS.index(name) for name in names])
+        self.network = np.array(_selection_network(size, self.middle), int).reshape(-1, 2)
 
     def forward(self, x: Tensor) -> Tensor:
+        if fusion.use_numba(x) and not x.requires_grad:
+            from bearingbench.proposed.kernels.channels import filtered_channels
+
+            return filtered_channels(x, self.size, self.kinds, self.network)
         padded = F.pad(x, (self.size // 2, (self.size - 1) // 2))
         filters = {"raw": lambda _: x, "mean": self._mean, "median": self._median}
         return torch.cat([filters[name](padded) for name in self.channels], 1)
@@ -41,7 +47,7 @@ class FilteredChannels(nn.Module):
         else:  # minima and maxima vectorise, and ONNX has no median
             length = padded.shape[-1] - self.size + 1
             ranked = [padded[..., i : i + length] for i in range(self.size)]
-            for i, j in self.network:
+            for i, j in self.network.tolist():
                 ranked[i], ranked[j] = (
                     torch.minimum(ranked[i], ranked[j]),
                     torch.maximum(ranked[i], ranked[j]),

@@ -9,6 +9,24 @@ from torch import Tensor, nn
 from bearingbench.nn.fusion import use_numba
 from bearingbench.proposed.scan import gated_scan
 
+# The linear kernel gains on BLAS only where many steps share a small matrix.
+MOST_WEIGHTS, FEWEST_STEPS = 2**15, 256
+
+
+class Projection(nn.Linear):
+    """On (batch, length, features)."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = self.weight
+        suits = (
+            use_numba(weight) and x.shape[0] * x.shape[1] >= FEWEST_STEPS and weight.numel() <= MOST_WEIGHTS
+        )
+        if not suits or torch.is_autocast_enabled("cpu"):
+            return F.linear(x, weight, self.bias)
+        from bearingbench.proposed.kernels.linear import linear
+
+        return linear(x, weight, self.bias)
+
 
 class Mamba(nn.Module):
     """(batch, length, width) in and out."""
@@ -17,13 +35,13 @@ class Mamba(nn.Module):
         super().__init__()
         inner, rank = expand * width, math.ceil(width / 16)
         self.splits = (rank, state, state)
-        self.in_proj = nn.Linear(width, 2 * inner, bias=False)
+        self.in_proj = Projection(width, 2 * inner, bias=False)
         self.conv1d = nn.Conv1d(inner, inner, conv, padding=conv - 1, groups=inner)
-        self.x_proj = nn.Linear(inner, rank + 2 * state, bias=False)
-        self.dt_proj = nn.Linear(rank, inner)
+        self.x_proj = Projection(inner, rank + 2 * state, bias=False)
+        self.dt_proj = Projection(rank, inner)
         self.A_log = nn.Parameter(torch.arange(1.0, state + 1).log().repeat(inner, 1))
         self.D = nn.Parameter(torch.ones(inner))
-        self.out_proj = nn.Linear(inner, width, bias=False)
+        self.out_proj = Projection(inner, width, bias=False)
         for parameter in (self.A_log, self.D):
             parameter._no_weight_decay = True  # type: ignore[attr-defined]
 
@@ -41,8 +59,9 @@ class Mamba(nn.Module):
 
     def _convolve(self, u: Tensor) -> Tensor:
         """The causal depthwise convolution, and SiLU."""
-        if use_numba(self.conv1d.weight):
+        conv = self.conv1d
+        if use_numba(conv.weight):
             from bearingbench.proposed.kernels.causal_conv import causal_conv_silu
 
-            return causal_conv_silu(u.float(), self.conv1d.weight, self.conv1d.bias)
-        return F.silu(self.conv1d(u.transpose(1, 2))[..., : u.shape[1]].transpose(1, 2).contiguous())
+            return causal_conv_silu(u.float(), conv.weight, conv.bias)
+        return F.silu(conv(u.transpose(1, 2))[..., : u.shape[1]].transpose(1, 2).contiguous())

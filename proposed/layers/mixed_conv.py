@@ -30,13 +30,13 @@ class MixedConv(nn.Module):
         """Without gates, the branches are summed as they are."""
         if fusion.plain:
             return self._separately(x, gates)
-        if gates is None:
-            gates = self.weight.new_ones(len(x), len(self.dilations), 1)
-        gates = gates.expand(-1, -1, self.weight.shape[3])
-        if fusion.use_numba(self.weight):
+        weight = self.weight
+        shape = x.shape[0], len(self.dilations), weight.shape[3]
+        gates = weight.new_ones(shape) if gates is None else gates.expand(shape)
+        if fusion.use_numba(weight):
             from bearingbench.proposed.kernels.mixed_conv import mixed_conv
 
-            return mixed_conv(x.mT, gates, self.weight, self.dilations, self.stride).mT
+            return mixed_conv(x.mT, gates, weight, self.dilations, self.stride).mT
         return self._merged(x, gates)
 
     def _separately(self, x: Tensor, gates: Tensor | None) -> Tensor:

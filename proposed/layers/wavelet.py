@@ -1,8 +1,13 @@
 """One level of the discrete wavelet transform and its inverse, as PyWavelets' "periodization" mode."""
 
+from collections.abc import Iterable, Sequence
+
+import numpy as np
 import pywt
 import torch
 from torch import Tensor
+
+from bearingbench.nn.fusion import use_numba
 
 
 class Wavelet:
@@ -16,40 +21,55 @@ class Wavelet:
             )
         dec_lo, dec_hi, rec_lo, rec_hi = pywt.Wavelet(name).filter_bank
         half = len(dec_lo) // 2
-        # Each output is a sum of terms (input, delay, weight); the signal counts as its even and odd steps.
-        self.analysis = [
-            [((half - k) % 2, -((half - k) // 2), weight) for k, weight in enumerate(taps)]
-            for taps in (dec_lo, dec_hi)
-        ]
-        self.synthesis = [
-            [
-                (band, (k + 1 - half) // 2, weight)
-                for band, taps in enumerate((rec_lo, rec_hi))
-                for k, weight in enumerate(taps)
-                if (k + 1 - half) % 2 == phase
-            ]
-            for phase in (0, 1)
-        ]
+        # The signal counts as two inputs or outputs: its even and its odd steps.
+        self.analysis = _Bank(
+            (-((half - k) // 2), band, (half - k) % 2, weight)
+            for band, taps in enumerate((dec_lo, dec_hi))
+            for k, weight in enumerate(taps)
+        )
+        self.synthesis = _Bank(
+            ((k + 1 - half) // 2, (k + 1 - half) % 2, band, weight)
+            for band, taps in enumerate((rec_lo, rec_hi))
+            for k, weight in enumerate(taps)
+        )
 
-    def split(self, x: Tensor) -> list[Tensor]:
+    def split(self, x: Tensor) -> Sequence[Tensor]:
         """The low band and the high band, each half as long."""
         if x.shape[1] % 2:
             x = torch.cat([x, x[:, -1:]], 1)
-        return _filter(x.unflatten(1, (-1, 2)).unbind(2), self.analysis)
+        steps = x.unflatten(1, (-1, 2)).unbind(2)
+        return self.analysis.fused(*steps).unbind(2) if use_numba(x) else self.analysis.plain(*steps)
 
     def merge(self, low: Tensor, high: Tensor, length: int) -> Tensor:
-        x = torch.stack(_filter((low, high), self.synthesis), 2).flatten(1, 2)
+        bank = self.synthesis
+        x = (bank.fused(low, high) if use_numba(high) else torch.stack(bank.plain(low, high), 2)).flatten(
+            1, 2
+        )
         return x[:, :length] if length % 2 else x
 
 
-def _filter(inputs: tuple[Tensor, ...], outputs: list[list[tuple[int, int, float]]]) -> list[Tensor]:
-    results = []
-    for terms in outputs:
-        (first, weight), *rest = (
-            (inputs[i].roll(delay, 1) if delay else inputs[i], w) for i, delay, w in terms
-        )
-        result = first * weight
-        for x, weight in rest:
-            result = torch.add(result, x, alpha=weight)
-        results.append(result)
-    return results
+class _Bank:
+    """Two inputs to two outputs, all (batch, length, channels), by terms (delay, output, input, weight)."""
+
+    def __init__(self, terms: Iterable[tuple[int, int, int, float]]) -> None:
+        matrices: dict[int, np.ndarray] = {}
+        for delay, target, source, weight in terms:
+            matrices.setdefault(delay, np.zeros((2, 2)))[target, source] = weight
+        self.delays, self.weights = np.array(list(matrices)), np.array(list(matrices.values()))
+
+    def fused(self, first: Tensor, second: Tensor) -> Tensor:
+        """The outputs, stacked on a third axis."""
+        from bearingbench.proposed.kernels.wavelet import filter_bank
+
+        return filter_bank(first.float(), second.float(), self.delays, self.weights)
+
+    def plain(self, first: Tensor, second: Tensor) -> list[Tensor]:
+        delayed = [x.roll(d, 1) if d else x for d in self.delays.tolist() for x in (first, second)]
+        outputs = []
+        for weights in self.weights.swapaxes(0, 1).reshape(2, -1).tolist():
+            (x, weight), *rest = (term for term in zip(delayed, weights, strict=True) if term[1])
+            output = x * weight
+            for x, weight in rest:
+                output = torch.add(output, x, alpha=weight)
+            outputs.append(output)
+        return outputs

@@ -14,9 +14,10 @@ from hypothesis import strategies as st
 from mambapy.mamba import MambaBlock, MambaConfig
 from torch import nn
 
+from bearingbench.proposed.forms import plain_forms
 from bearingbench.proposed.layers.batch_norm import BatchNormReLU
-from bearingbench.proposed.layers.channels import FilteredChannels
-from bearingbench.proposed.layers.mamba import Mamba
+from bearingbench.proposed.layers.channels import CHANNELS, FilteredChannels
+from bearingbench.proposed.layers.mamba import Mamba, Projection
 from bearingbench.proposed.layers.mixed_conv import MixedConv
 from bearingbench.proposed.layers.wavelet import Wavelet
 
@@ -36,6 +37,17 @@ def test_filtered_channels_match_numpy(size):
     expected = np.concatenate([x, spans.mean(-1), np.median(spans, -1)], 1)
     np.testing.assert_allclose(FilteredChannels(size)(x), expected, atol=1e-6)
     np.testing.assert_allclose(FilteredChannels(size, ["median"])(x), expected[:, 4:], atol=1e-6)
+    with plain_forms():
+        np.testing.assert_allclose(FilteredChannels(size)(x), expected, atol=1e-6)
+
+
+@given(st.integers(1, 12), st.integers(1, 70), st.lists(st.sampled_from(CHANNELS), min_size=1, max_size=3))
+def test_filtered_channels_match_their_plain_form_even_at_a_nan(size, length, names):
+    layer, x = FilteredChannels(size, names), torch.randn(2, length, 3).mT
+    x[0, 1, length // 2] = torch.nan
+    with plain_forms():
+        expected = layer(x)
+    torch.testing.assert_close(layer(x), expected, equal_nan=True)
 
 
 @pytest.mark.parametrize("name", ["db1", "db2", "db4", "sym5", "bior2.2"])
@@ -45,6 +57,28 @@ def test_wavelets_match_pywavelets_and_reconstruct(name, length):
     bands = wavelet.split(x)
     np.testing.assert_allclose(torch.stack(bands), pywt.dwt(x.numpy(), name, "periodization", 1), atol=1e-9)
     np.testing.assert_allclose(wavelet.merge(*bands, length), x, atol=1e-9)
+
+
+class Bands(nn.Module):
+    def __init__(self, name):
+        super().__init__()
+        self.wavelet = Wavelet(name)
+
+    def forward(self, x):
+        low, high = self.wavelet.split(x)
+        return self.wavelet.merge(low.sin(), 2 * high, x.shape[1])
+
+
+@given(st.sampled_from(["db1", "db2", "sym5", "bior2.2"]), lengths, widths)
+def test_wavelets_match_their_plain_form(name, length, channels):
+    torch.manual_seed(0)
+    assert_forms_agree(Bands(name), torch.randn(2, length, channels))
+
+
+@given(st.integers(1, 150), st.integers(1, 150), st.integers(86, 100), st.booleans())
+def test_a_projection_matches_its_plain_form(inputs, outputs, length, bias):
+    torch.manual_seed(0)
+    assert_forms_agree(Projection(inputs, outputs, bias), torch.randn(3, length, inputs))
 
 
 class Gated(nn.Module):
@@ -122,3 +156,5 @@ def test_layers_split_their_work_between_threads():
     with threads(2):
         for layer in (Gated(MixedConv(9, 9, 5, (1, 2), 2), 5), BatchNormReLU(9), Mamba(20)):
             assert_forms_agree(layer, torch.randn(5, 9, 20))
+        assert_forms_agree(Bands("db2"), torch.randn(5, 9, 20))
+        assert_forms_agree(Projection(130, 100), torch.randn(7, 101, 130))

@@ -66,6 +66,20 @@ def test_fused_equals_plain(options, training):
     assert_forms_agree(model.train(training), x, 2e-4)
 
 
+@pytest.mark.parametrize("options", VARIANTS, ids=str)
+def test_inference_equals_plain(options):
+    model, x = build(**options)
+    with torch.no_grad():
+        for name, values in model.blocks.state_dict().items():
+            if "norm" in name and values.is_floating_point():
+                values.uniform_(0.5, 1.5)
+        with plain_forms():
+            expected = model.eval()(x)
+        torch.testing.assert_close(model(x), expected, atol=1e-5, rtol=1e-4)
+        with torch.autocast("cpu"):
+            torch.testing.assert_close(model(x).float(), expected, atol=0.03, rtol=0.02)
+
+
 def test_the_forms_that_other_devices_run_equal_plain():
     model, x = build()
     assert_forms_agree(model.double(), x.double(), 1e-9)
@@ -108,10 +122,11 @@ def test_training_follows_the_plain_form_step_by_step():
 
 
 @pytest.mark.parametrize("training", [True, False])
-def test_nan_reaches_the_logits(training):
-    model, x = build(mom_conv=False, mixer="none", channels=["median"])
+@pytest.mark.parametrize("gated", [True, False])
+def test_nan_reaches_the_logits(training, gated):
+    model, x = build(mom_conv=gated, mixer="none", channels=["median"])
     x[0, 0, 70] = torch.nan
-    with torch.autocast("cpu"):
+    with torch.autocast("cpu"), torch.set_grad_enabled(training):
         assert model.train(training)(x)[0].isnan().all()
 
 
