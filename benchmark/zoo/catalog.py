@@ -192,10 +192,12 @@ BUILT_IN = (
     ModelEntry(
         "cnn-lstm",
         f"{_BASELINES}.cnn_lstm:CNNLSTM",
-        "paper",
+        "reconstruction",
         "Kim and Cho 2019",
         "kim2019",
         title="CNN-LSTM",
+        version="2",
+        earlier_versions={"1": {"convolutions": "paper"}},
         learning_rate=0.002,
         bf16=True,
         windows_per_s=1700,
