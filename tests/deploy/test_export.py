@@ -21,7 +21,7 @@ from bearingbench.zoo.catalog import BUILT_IN
 onnx = pytest.importorskip("onnx")
 
 # Channels and window. The exporter traces a recurrence step by step, so those get short windows.
-QUICK = {"specnet": (3, 1024), "mdw-mamba": (1, 64), "mom-masa-lstm": (1, 32), "cnn-lstm": (1, 32)}
+QUICK = {"specnet": (3, 1024), "mdw-mamba": (1, 64), "mom-masa-lstm": (1, 32), "cnn-lstm": (1, 64)}
 EXPORTS = [
     *((name, *shape) for name, shape in QUICK.items()),
     *(
