@@ -4,7 +4,9 @@ from collections.abc import Iterable
 
 from torch import Tensor, nn
 
+from bearingbench.nn import fusion
 from bearingbench.nn.batch_norms import relearning_statistics
+from bearingbench.nn.channels_last import run_channels_last
 from bearingbench.nn.checks import require_window
 
 
@@ -40,7 +42,12 @@ class WDCNN(nn.Module):
         )
 
     def forward(self, windows: Tensor) -> Tensor:
-        return self.head(self.features(windows))
+        if fusion.plain or not windows.is_cpu:
+            return self.head(self.features(windows))
+        *stages, flatten = self.features
+        # Pooling before the ReLU gives the same, and halves its work.
+        layers = [layer for conv, norm, relu, pool in stages for layer in (conv, norm, pool, relu)]
+        return self.head(flatten(run_channels_last(layers, windows)))
 
     def adapt(self, batches: Iterable[Tensor]) -> None:
         """AdaBN: replace every batch norm's statistics by those of `batches`. No weight changes."""

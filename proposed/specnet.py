@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from bearingbench.nn import fusion
+from bearingbench.nn.channels_last import run_channels_last
 from bearingbench.nn.checks import require_window
 from bearingbench.proposed.layers.spectral import (
     BANDS,
@@ -44,8 +46,10 @@ class Bursts(nn.Module):
             self.layers.extend([conv, nn.BatchNorm1d(WIDTH), nn.ReLU(inplace=True)])
 
     def forward(self, levels: Tensor) -> Tensor:
-        maps = self.layers(levels)
-        return torch.cat([maps.mean(2), maps.amax(2)], 1)
+        fused = levels.is_cpu and not fusion.plain
+        maps = run_channels_last(self.layers, levels) if fused else self.layers(levels)
+        steps = maps.mT  # so that the gradient has its channels last too
+        return torch.cat([steps.mean(1), steps.amax(1)], 1)
 
 
 class TemplateMatch(nn.Module):
@@ -57,7 +61,8 @@ class TemplateMatch(nn.Module):
         self.templates = nn.Linear(features, num_classes * per_class, bias=False)
 
     def forward(self, features: Tensor) -> Tensor:
-        cosines = self.templates(_unit_length(features)).float() / self.templates.weight.norm(dim=1)
+        lengths = self.templates.weight.square().sum(1).sqrt()  # `norm` takes many times as long
+        cosines = self.templates(_unit_length(features)).float() / lengths
         return (SHARPNESS * cosines).unflatten(1, (-1, self.per_class)).logsumexp(2) * (
             LOGIT_SCALE / SHARPNESS
         )

@@ -19,34 +19,29 @@ FRAME = 2 * BANDS
 SPECTRUM_KNEE, BAND_KNEE, MODULATION_KNEE = 3.0, 2.0, 0.1
 
 
-def _level(power: Tensor, knee: float) -> Tensor:
-    return (power + knee).sqrt() - math.sqrt(knee)
-
-
-def _centred(levels: Tensor) -> Tensor:
-    return levels - levels.mean((1, 2), keepdim=True)
-
-
 def frequencies(samples: int) -> int:
     """Bins of a one-sided spectrum padded to a power of two, where ONNX Runtime is fast and exact."""
     return 2 ** (math.ceil(math.log2(samples)) - 1)
 
 
-def _periodogram(signals: Tensor, bins: int) -> Tensor:
+def _spectrum_levels(signals: Tensor, bins: int, knee: float) -> Tensor:
+    """The levels of a periodogram, less their mean."""
     length = signals.shape[-1]
-    spectrum = torch.fft.rfft(F.pad(signals.float(), (0, 2 * bins - length)))
-    real, imaginary = torch.view_as_real(spectrum)[..., :bins, :].unbind(-1)
-    return (real * real + imaginary * imaginary) / length
+    signals = signals.float() if length == 2 * bins else F.pad(signals.float(), (0, 2 * bins - length))
+    parts = torch.view_as_real(torch.fft.rfft(signals))
+    real, imaginary = (parts * parts)[..., :bins, :].unbind(-1)
+    levels = (real + imaginary).mul_(1 / length).add_(knee).sqrt_()
+    return levels - levels.mean((1, 2), keepdim=True)
 
 
 def fine_spectrum(windows: Tensor) -> Tensor:
     """(batch, channels, frequency), at twice the usual density so that no line falls between two bins."""
-    return _centred(_level(_periodogram(windows, 2 * frequencies(windows.shape[-1])), SPECTRUM_KNEE))
+    return _spectrum_levels(windows, 2 * frequencies(windows.shape[-1]), SPECTRUM_KNEE)
 
 
 def modulation_spectrum(levels: Tensor) -> Tensor:
     """How strongly each band's level rises and falls at each rate."""
-    return _centred(_level(_periodogram(levels, frequencies(levels.shape[-1])), MODULATION_KNEE))
+    return _spectrum_levels(levels, frequencies(levels.shape[-1]), MODULATION_KNEE)
 
 
 class BandLevels(nn.Module):
@@ -64,8 +59,9 @@ class BandLevels(nn.Module):
     def forward(self, windows: Tensor) -> Tensor:
         margin = (FRAME - HOP) // 2
         frames = F.pad(windows, (margin, margin)).unfold(-1, FRAME, HOP)
-        real, imaginary = (frames @ self.filters).chunk(2, -1)
-        levels = (real * real + imaginary * imaginary + BAND_KNEE).sqrt() - math.sqrt(1 + BAND_KNEE)
+        parts = frames.contiguous() @ self.filters  # one product, where a view would take one a window
+        real, imaginary = (parts * parts).chunk(2, -1)
+        levels = (real + imaginary).add_(BAND_KNEE).sqrt_() - math.sqrt(1 + BAND_KNEE)
         return levels.transpose(2, 3).flatten(1, 2)
 
 
@@ -83,10 +79,10 @@ class RandomStretch(nn.Module):
         chosen, amount = torch.rand(2, batch, 1, 1, device=levels.device)
         step = torch.exp(self.limit * (2 * amount - 1) * (chosen < self.share))
         positions = step * torch.arange(length, device=levels.device)
-        before, after = (
-            levels.gather(2, ((positions.long() + offset) % length).expand_as(levels)) for offset in (0, 1)
-        )
-        return before + (after - before) * positions.frac()
+        index = positions.long().expand_as(levels)
+        ring = torch.cat([levels] * (int(math.exp(self.limit)) + 1), 2)  # past its end, it starts again
+        before, after = ring.gather(2, index), ring[..., 1:].gather(2, index)
+        return before.lerp(after, positions.frac().to(levels.dtype))
 
 
 class BandDropout(nn.Module):

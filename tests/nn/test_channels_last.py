@@ -1,0 +1,49 @@
+import copy
+
+import pytest
+import torch
+from forms_agree import assert_forms_agree, outcome
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+from bearingbench.baselines.wdcnn import WDCNN
+from bearingbench.nn.channels_last import run_channels_last
+from bearingbench.proposed.specnet import Bursts
+
+
+class ChannelsLast(nn.Sequential):
+    def forward(self, signals):
+        return run_channels_last(self, signals)
+
+
+@settings(max_examples=25)
+@given(
+    batch=st.integers(1, 3),
+    channels=st.integers(1, 3),
+    length=st.integers(12, 40),
+    stride=st.integers(1, 3),
+    padding=st.integers(0, 2),
+    training=st.booleans(),
+    momentum=st.sampled_from([0.1, None]),
+)
+def test_it_gives_what_the_layers_give(batch, channels, length, stride, padding, training, momentum):
+    torch.manual_seed(0)
+    conv, norm = nn.Conv1d(channels, 4, 5, stride, padding), nn.BatchNorm1d(4, momentum=momentum)
+    layers = nn.Sequential(conv, norm, nn.MaxPool1d(2), nn.ReLU()).double().train(training)
+    signals = torch.randn(batch, channels, length, dtype=torch.float64)
+    torch.testing.assert_close(
+        outcome(ChannelsLast(*copy.deepcopy(layers)), signals), outcome(layers, signals)
+    )
+
+
+@pytest.mark.parametrize(("channels", "window"), [(1, 1024), (2, 1777)])
+def test_the_forms_of_wdcnn_agree(channels, window):
+    torch.manual_seed(0)
+    windows = torch.randn(4, channels, window, dtype=torch.float64)
+    assert_forms_agree(WDCNN(3, window, channels).double(), windows, 1e-9)
+
+
+def test_the_forms_of_specnets_bursts_agree():
+    torch.manual_seed(0)
+    assert_forms_agree(Bursts(32), torch.randn(3, 32, 21))
