@@ -134,4 +134,4 @@ def tables(parts: Figures, cores: int) -> Iterator[str]:
         yield from _networks(*(parts[name] for name in needed), cores)
     if changes := parts.get("passes", {}).values():
         most = max(changes) / min(changes) - 1
-        yield f"\nBetween two timing passes, the ratio of two networks' latencies moved by at most {most:.0%}."
+        yield f"\nBetween two timing passes, no ratio of two networks' latencies moved by over {most:.0%}."
