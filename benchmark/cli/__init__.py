@@ -1,5 +1,7 @@
 """The command line. A command imports what it needs when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -13,6 +15,9 @@ COMMAND_MODULES = ("run", "listing", "tables", "studies", "data", "profile", "de
 
 
 def main() -> None:
+    # A full collection walks all that the libraries have loaded. Make it rare, and skip the one at the exit.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    atexit.register(gc.freeze)
     for name in COMMAND_MODULES:
         importlib.import_module(f"bearingbench.cli.{name}")
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -24,10 +24,16 @@ class Option:
     default: Any = None
     changes: str = ""  # the key of a protocol file that it replaces
     flag: str = ""  # where it is not the keyword's name
+    choices: tuple[str, ...] = ()  # where it takes nothing else
 
 
 def switch(help: str, default: bool = False) -> Option:
     return Option("", help, bool, default)
+
+
+def one_of(*choices: str, help: str) -> Option:
+    """The first is the default."""
+    return Option("|".join(choices), help, default=choices[0], choices=choices)
 
 
 class FolderOptions(TypedDict, total=False):
@@ -77,7 +83,7 @@ class WindowOptions(DataOptions, total=False):
     ]
     budget: Annotated[
         str | int | None,
-        Option("smoke|quick|full|N", "Training length; N is a number of windows.", changes="budget"),
+        Option("smoke|quick|standard|full|N", "Training length; N is a number of windows.", changes="budget"),
     ]
 
 
@@ -103,8 +109,8 @@ class RunnerOptions(WindowOptions, FolderOptions, total=False):
         ),
     ]
     rescore: Annotated[bool, switch("Give older records the scores that they lack, from their weights.")]
-    device: Annotated[str, Option("auto|cpu|cuda", "Where to train.", default="auto")]
-    precision: Annotated[str, Option("auto|fp32|bf16", "Of training; scoring is in float32.", default="auto")]
+    device: Annotated[str, one_of("auto", "cpu", "cuda", help="Where to train.")]
+    precision: Annotated[str, one_of("auto", "fp32", "bf16", help="Of training; scoring is in float32.")]
     workers: Annotated[
         int | None, Option("N", "Runs at once; 0 for this process. Default: fits cores and memory.", int)
     ]

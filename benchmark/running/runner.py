@@ -11,17 +11,17 @@ from types import TracebackType
 from typing import Any, Literal
 
 from filelock import BaseFileLock, Timeout
+from more_itertools import map_reduce
 from rich.console import Console
 
 from bearingbench.base.errors import UserError, unknown_name
 from bearingbench.base.hardware import NO_GPU, hardware_name
-from bearingbench.base.hashing import digest
-from bearingbench.base.wording import split_names
+from bearingbench.base.wording import count, listed, split_names
 from bearingbench.methods.registry import method_entry
 from bearingbench.plugins.loading import load_plugins, require_main_guard
 from bearingbench.protocols.schema import Protocol
 from bearingbench.records.schema import PLAIN, CostRecord, RunRecord
-from bearingbench.records.store import Results, Store, now
+from bearingbench.records.store import Results, Store
 from bearingbench.running.data import corpus_of
 from bearingbench.running.executors.base import Call, Executor, Failure, InlineExecutor, dispatch
 from bearingbench.running.executors.local import ProcessExecutor
@@ -31,6 +31,7 @@ from bearingbench.running.prepared import PreparedProtocol
 from bearingbench.running.progress import ProgressDisplay
 from bearingbench.running.resume import is_complete, remaining_job, store_failure, store_marks, store_outcome
 from bearingbench.running.versions import Versions
+from bearingbench.tracking.follower import Follower
 from bearingbench.tracking.mlflow import Tracker
 from bearingbench.training.job import Job
 from bearingbench.zoo.options import split_options
@@ -38,9 +39,9 @@ from bearingbench.zoo.registry import model_entry
 
 
 def _checked(options: RunnerOptions) -> RunnerOptions:
-    for name in ("device", "precision"):
-        if (value := options.get(name)) not in (choices := OPTIONS[name].metavar.split("|")):
-            raise unknown_name(name, str(value), choices)
+    for name, option in OPTIONS.items():
+        if option.choices and (value := options.get(name)) not in option.choices:
+            raise unknown_name(name, str(value), option.choices)
     if (options["workers"] or 0) < 0 or (options["threads"] is not None and options["threads"] < 1):
         raise UserError("--workers takes a number from 0 up, and --threads one from 1 up.")
     return options
@@ -59,19 +60,32 @@ class Runner:
         self.console = Console(
             stderr=True, quiet=options["quiet"], markup=False, highlight=False, emoji=False, soft_wrap=True
         )
-        self._tracker = Tracker(self.store, enabled=options["track"])
+        self._follower: Follower | None = None
+        self._has_worked = False
         self._versions = Versions(self.store)
         self._mistakes: dict[str, Failure | None] = {}  # of each network that was checked
         self._sound_models: set[str] = set()  # with at least one set of options
         self._cleanup = ExitStack()
 
     def __enter__(self) -> "Runner":
+        """PyTorch and MLflow take longer to load than a short run, so they load while runs are planned."""
+        if not self.options["ray"]:
+            self._executor.warm_up(1)
+        if self.options["track"]:
+            self._follower = Follower(self.store)
         return self
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
-        self._cleanup.close()
-        if error is None:
-            self._tracker.catch_up()
+        if (follower := self._follower) is None:
+            return self._cleanup.close()
+        try:
+            self._cleanup.close()
+            # A command that ran nothing seldom has anything to send, so it does not wait for MLflow to load.
+            is_done = error is not None or (self._has_worked and follower.finish())
+        finally:
+            follower.stop()
+        if not is_done:
+            Tracker(self.store).catch_up()
 
     @cached_property
     def _executor(self) -> Executor:
@@ -143,6 +157,8 @@ class Runner:
         pending = [run for run in runs.values() if not is_complete(run, records.get(run.id))]
         self._sound_models |= {record.spec.model for record in records.values() if not record.error}
         if pending:
+            self._has_worked = True
+            self._warn_of_unstored([run for run in pending if run.id not in records])
             slots, threads = min(len(pending), self.slots(len(runs))), self.threads
             self.console.print(
                 f"{len(pending)} of {len(runs)} runs to do on {self.device}, {slots} at a time, "
@@ -165,6 +181,15 @@ class Runner:
         results = Results([record.with_scores(run.job.noise_levels) for run, record in pairs])
         results.costs = self.store.read_all(CostRecord, results.damaged)
         return results
+
+    def _warn_of_unstored(self, runs: Sequence[PlannedRun]) -> None:
+        if unstored := [str(run) for run in runs if run.rescore and not run.job.spec.trial]:
+            warnings.warn(
+                f"--rescore finds no record in {self.store.folder} for {count(len(unstored), 'run')}, which "
+                f"will be trained: {listed(unstored, 3)}. To rescore only, stop and give the options of the "
+                "stored runs, which `bearingbench list runs` shows.",
+                stacklevel=1,
+            )
 
     def _call(self, key: str, task: Any, run: PlannedRun, job: Job, threads: int = 1) -> Call:
         job = dataclasses.replace(
@@ -228,10 +253,6 @@ class Runner:
                 elif record := self.store.get(RunRecord, run.id):
                     finish(run, record)
 
-        def while_busy() -> None:
-            display.keep_log()
-            self._tracker.keep_up()
-
         @self._cleanup.callback
         def release_unfinished() -> None:
             for lock in locks.values():
@@ -241,32 +262,35 @@ class Runner:
             wait_seconds = 0.0
             while waiting:
                 calls = claim(wait_seconds)
-                for call, result in dispatch(self._executor, calls, slots, display.advance, while_busy):
+                for call, result in dispatch(self._executor, calls, slots, display.advance, display.keep_log):
                     keep = store_failure if isinstance(result, Failure) else store_outcome
                     finish(by_id[call.key], keep(by_id[call.key], result, self.store))
                 wait_seconds = 0.5
         return records
 
     def _measure_costs(self, runs: Sequence[PlannedRun]) -> None:
-        """One at a time, now that nothing is training. On a cluster, a cost from any hardware will do."""
+        """Now that nothing is training. If one of a protocol's models lacks a cost, all are timed together.
+
+        On a cluster, a cost from any hardware will do.
+        """
         hardware = None if self.options["ray"] else hardware_name(self.device)
         costs = self.store.read_all(CostRecord, damaged=[])
         known = {cost.cost_key for cost in costs if hardware in (None, cost.hardware)}
-        lacking = {run.cost_key: run for run in runs if run.cost_key not in known}
-        calls = (self._call(key, "measure_cost", run, run.job) for key, run in lacking.items())
-        for call, result in dispatch(self._executor, calls, slots=1):
-            spec = call.job.spec
-            if isinstance(result, Failure):
-                self.console.print(f"The cost of {spec.model} could not be measured: {result.message}")
+        for alike in map_reduce(runs, lambda run: run.prepared).values():
+            networks = {run.cost_key: run for run in alike}
+            if networks.keys() <= known:
                 continue
-            self.store.put(
-                CostRecord(
-                    id=digest(call.key, result["hardware"]),
-                    created=now(),
-                    cost_key=call.key,
-                    model=spec.model,
-                    options=split_options(lacking[call.key].entry, spec.options)[0],
-                    threads=call.job.threads,
-                    **result,
+            first, *others = (self._call(key, "measure_cost", run, run.job) for key, run in networks.items())
+            call = dataclasses.replace(first, others=tuple(other.job for other in others))
+            [(_, results)] = dispatch(self._executor, [call], slots=1)
+            for index, (key, run) in enumerate(networks.items()):
+                spec, result = (
+                    run.job.spec,
+                    results.message if isinstance(results, Failure) else results[index],
                 )
-            )
+                if isinstance(result, str):
+                    self.console.print(f"The cost of {spec.model} could not be measured: {result}")
+                else:
+                    options = split_options(run.entry, spec.options)[0]
+                    self.store.put_cost(key, model=spec.model, options=options, **result)
+            known |= networks.keys()

@@ -1,9 +1,8 @@
 """A sensitivity study: points fixed before any training, so all of its runs go at once."""
 
+import importlib
 from collections.abc import Iterable
 from pathlib import Path
-
-from optuna.importance import FanovaImportanceEvaluator, get_param_importances
 
 from bearingbench.base.errors import UserError, unknown_name
 from bearingbench.records.store import Results
@@ -107,6 +106,8 @@ def _widen(runner: Runner, searches: list[Search]) -> None:
 
 def _importances(search: Search) -> dict[str, float]:
     """The factors' main effects on the score's variance, by fANOVA, as shares that add up to 1."""
+    from optuna.importance import FanovaImportanceEvaluator, get_param_importances
+
     with quiet_optuna():
         study = search.in_memory([trial for trial in search.trials if trial.state == "complete"])
         scores = [trial.value for trial in study.trials]
@@ -132,6 +133,8 @@ def run_sensitivity(
     settings = study.settings(runner.options)
     trials = study.trials if trials is None else require_trials(trials)
     design = "random" if trials else "grid" if study.grid else "one-at-a-time"
+    if design != "one-at-a-time":
+        importlib.import_module("optuna.importance")  # slow: better while a worker loads than at the end
     if trials and settings["seeds"] is None:
         settings["seeds"] = 1  # another point tells more than another seed
     names = named_models(models or study.models)

@@ -4,28 +4,24 @@ import json
 import logging
 import os
 import sqlite3
-import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
-
-from filelock import Timeout
 
 from bearingbench.base.files import write_atomically
 from bearingbench.base.hashing import digest
 from bearingbench.records.store import Store
 from bearingbench.tracking.mlflow_artifacts import artifacts
 from bearingbench.tracking.mlflow_runs import MlflowRun, milliseconds, mlflow_runs
-from bearingbench.tracking.sqlite import create_database, sqlite_uri
+from bearingbench.tracking.sqlite import empty_database, sqlite_uri
 
 EXPERIMENT = "bearingbench"
 ID_TAG = "bearingbench.id"
-PAUSE_SECONDS = 30  # between updates while runs go on
-PAUSE_RATIO = 20  # and at least this many times an update's length, which grows with the store
 # MLflow's defaults stall for minutes, and a request that is sent twice can make a run twice.
 IMPATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15"}
+COSTS = {"params", "macs", "flops", "latency_ms", "onnx_latency_ms"}
 LONGEST_VALUE = 5000  # MLflow refuses longer parameters and tags
 
 
@@ -45,48 +41,43 @@ def _impatiently() -> Iterator[None]:
             del os.environ[name]
 
 
+def _create_tables(uri: str) -> None:
+    """Not through a client, whose default experiment would name this command's working folder."""
+    from mlflow.store.db import utils
+
+    engine = utils.create_sqlalchemy_engine(uri)
+    utils._initialize_tables(engine)
+    engine.dispose()
+
+
 class Tracker:
     """Writes to `MLFLOW_TRACKING_URI`, or else to SQLite in the store."""
 
-    def __init__(self, store: Store, enabled: bool = True) -> None:
-        self.store, self.enabled = store, enabled
+    def __init__(self, store: Store) -> None:
+        self.store, self._has_failed = store, False
         self.database = store.folder / "mlflow.db"
         self._server = os.environ.get("MLFLOW_TRACKING_URI") or None
         # What has been sent, so that a command with nothing new need not import MLflow.
         self._ledger = store.folder / "tracked" / f"{digest(self._server)}.json"
         self._artifacts = (store.folder / "artifacts").resolve().as_uri()
-        self._next_update = 0.0
 
-    def keep_up(self) -> None:
-        """Catch up now and then. Call it while workers are busy, so that opening MLflow delays nothing."""
-        started = time.monotonic()
-        if started >= self._next_update:
-            self.catch_up(in_passing=True)
-            ended = time.monotonic()
-            length = ended - started if self._next_update else 0  # the first is mostly MLflow's import
-            self._next_update = ended + max(PAUSE_SECONDS, PAUSE_RATIO * length)
-
-    def catch_up(self, in_passing: bool = False) -> None:
-        """In passing, MLflow is opened even with nothing to send, and no other command is waited for."""
-        if not self.enabled or not self.store.folder.is_dir():
+    def catch_up(self) -> None:
+        """Send what MLflow lacks. After a failure it warns, and leaves the rest to the next command."""
+        if self._has_failed or not self.store.folder.is_dir():
             return
         try:
-            with self.store.lock("mlflow").acquire(blocking=not in_passing):
-                sent = self._sent()
-                copies = mlflow_runs(self.store)
+            with self.store.lock("mlflow"):
+                sent, copies = self._sent(), mlflow_runs(self.store)
                 states = {copy.record.id: copy.state for copy in copies}
                 if not self._server and self.database.exists():
                     self._follow_folder()
-                if states != sent or in_passing:
+                if states != sent:
+                    news = [copy for copy in copies if sent.get(copy.record.id) != states[copy.record.id]]
                     with _impatiently():
-                        self._send(
-                            [copy for copy in copies if sent.get(copy.record.id) != states[copy.record.id]]
-                        )
+                        self._send(news, sent)
                     write_atomically(self._ledger, json.dumps(states).encode())
-        except Timeout:
-            return
         except Exception as error:
-            self.enabled = False
+            self._has_failed = True
             if self._server or not self.database.exists():
                 advice = "the next command tries again"
             else:
@@ -102,11 +93,13 @@ class Tracker:
                 return f"/#/experiments/{number}/runs?workflowType=machine_learning"
         return ""
 
-    def _sent(self) -> dict[str, str]:
+    def _sent(self) -> dict[str, list[str]]:
         """Nothing, if the ledger is lost or damaged: sending a record again is harmless."""
         with suppress(OSError, ValueError, TypeError):
             if self._server or self.database.exists():
-                return dict(json.loads(self._ledger.read_bytes()))
+                return {
+                    key: list(state) for key, state in dict(json.loads(self._ledger.read_bytes())).items()
+                }
         return {}
 
     @contextmanager
@@ -132,16 +125,16 @@ class Tracker:
 
     @cached_property
     def _client(self) -> Any:
-        from mlflow import MlflowClient
+        import mlflow
 
         for name in ("mlflow", "alembic"):
             logging.getLogger(name).setLevel(logging.WARNING)
         if self._server:
-            return MlflowClient(self._server)
+            return mlflow.MlflowClient(self._server)
         if not self.database.exists():
             self._ledger.unlink(missing_ok=True)
-            create_database(self.database, lambda uri: MlflowClient(uri).search_experiments())
-        return MlflowClient(sqlite_uri(self.database))
+            write_atomically(self.database, empty_database(mlflow, _create_tables))
+        return mlflow.MlflowClient(sqlite_uri(self.database))
 
     @cached_property
     def _experiment(self) -> str:
@@ -158,15 +151,20 @@ class Tracker:
         found = self._client.search_runs([self._experiment], query, ViewType.ALL, 1) if record_id else []
         return found[0].info if found else None
 
-    def _send(self, copies: Sequence[MlflowRun]) -> None:
+    def _send(self, copies: Sequence[MlflowRun], sent: Mapping[str, list[str]]) -> None:
         client, experiment, files = self._client, self._experiment, []
+        find_study = cache(self._find)
         for copy in copies:
+            found = self._find(copy.record.id)
             run = (
-                self._find(copy.record.id)
-                or client.create_run(experiment, copy.started, {ID_TAG: copy.record.id}, copy.name).info
+                found or client.create_run(experiment, copy.started, {ID_TAG: copy.record.id}, copy.name).info
             )
-            if run.lifecycle_stage == "active":  # or else the user deleted it
-                self._log(copy, run)
+            if run.lifecycle_stage != "active":  # the user deleted it
+                continue
+            has_record = bool(found) and sent.get(copy.record.id, [])[:1] == copy.state[:1]
+            self._log_values(copy, run, find_study(copy.parent), has_record)
+            if not has_record:
+                self._log_outcome(copy, run)
                 files.append((run.run_id, copy.record))
         try:
             for run_id, record in files:
@@ -175,19 +173,31 @@ class Tracker:
         except Exception as error:  # a server may keep them where only its other users can write
             warnings.warn(f"MLflow has the scores, but took no artifacts ({error}).", stacklevel=1)
 
-    def _log(self, copy: MlflowRun, run: Any) -> None:
-        from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
-        from mlflow.exceptions import MlflowException
+    def _log_values(self, copy: MlflowRun, run: Any, study: Any, has_record: bool) -> None:
+        """A run that has its own record's values already gets only its tags and costs."""
+        from mlflow.entities import Metric, Param, RunTag
 
-        client, moment, parent = self._client, milliseconds(copy.record.created), self._find(copy.parent)
+        moment = milliseconds(copy.record.created)
+        points, params = ([], {}) if has_record else (copy.metrics, copy.params)
+        metrics = [Metric(name, value, moment, step) for name, value, step in points]
+        if copy.cost:
+            measured = max(moment, milliseconds(copy.cost.created))  # MLflow shows a metric's latest value
+            costs = copy.cost.model_dump(include=COSTS, exclude_none=True)
+            metrics += [Metric(name, value, measured, 0) for name, value in costs.items()]
         tags = copy.tags | {"mlflow.runName": copy.name}
-        tags |= {"mlflow.parentRunId": parent.run_id} if parent else {}
-        client.log_batch(
+        tags |= {"mlflow.parentRunId": study.run_id} if study else {}
+        self._client.log_batch(
             run.run_id,
-            metrics=[Metric(name, value, moment, step) for name, value, step in copy.metrics],
-            params=[Param(name, str(value)[:LONGEST_VALUE]) for name, value in copy.params.items()],
+            metrics=metrics,
+            params=[Param(name, str(value)[:LONGEST_VALUE]) for name, value in params.items()],
             tags=[RunTag(name, value[:LONGEST_VALUE]) for name, value in tags.items()],
         )
+
+    def _log_outcome(self, copy: MlflowRun, run: Any) -> None:
+        from mlflow.entities import Dataset, DatasetInput
+        from mlflow.exceptions import MlflowException
+
+        client = self._client
         if run.status == "FAILED" and copy.status != "FAILED":
             with suppress(MlflowException):  # an update that was cut short has deleted it
                 client.delete_tag(run.run_id, "error")

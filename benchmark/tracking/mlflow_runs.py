@@ -32,13 +32,17 @@ class MlflowRun:
     params: dict[str, Any] = field(default_factory=dict)
     tags: dict[str, Any] = field(default_factory=dict)
     metrics: list[tuple[str, float, int]] = field(default_factory=list)  # name, value, step
+    cost: CostRecord | None = None  # of its network
     dataset: dict[str, str] = field(default_factory=dict)  # the fields of MLflow's Dataset
     parent: str | None = None  # the id of its study
 
     @property
-    def state(self) -> str:
-        """Changes whenever there is something new to send."""
-        return digest(vars(self) | {"record": self.record.model_dump_json()})
+    def state(self) -> list[str]:
+        """Two digests that change when there is news: of its own record, and of what other records add."""
+        fields = vars(self) | {"record": self.record.model_dump_json()}
+        fields["cost"] = self.cost and self.cost.model_dump_json()
+        added = [fields.pop(name) for name in ("tags", "cost", "parent")]
+        return [digest(fields), digest(added)]
 
 
 def milliseconds(time: str) -> int:
@@ -56,7 +60,7 @@ def _scores(evaluation: Evaluation) -> Iterator[tuple[str, float | None, int]]:
             yield f"by_snr/{name}{noise}", score, int(snr)
 
 
-def _run_metrics(run: RunRecord, cost: CostRecord | None) -> Iterator[tuple[str, float | None, int]]:
+def _run_metrics(run: RunRecord) -> Iterator[tuple[str, float | None, int]]:
     for prefix, evaluations in (("", run.evaluations), ("validation/", run.validation_scores)):
         for evaluation in evaluations:
             yield from ((prefix + name, score, step) for name, score, step in _scores(evaluation))
@@ -64,8 +68,6 @@ def _run_metrics(run: RunRecord, cost: CostRecord | None) -> Iterator[tuple[str,
         yield "train_windows_per_s", run.training.windows_per_s, 0
         for point in run.training.curve:
             yield from ((f"curve/{name}", value, point.windows) for name, value in point if name != "windows")
-    if cost:
-        yield from ((name, getattr(cost, name), 0) for name in ("params", "macs", "flops", "latency_ms"))
 
 
 def _name(run: RunRecord) -> str:
@@ -137,7 +139,8 @@ def _of_run(run: RunRecord, costs: Sequence[CostRecord], study: StudyRecord | No
             "window": setting.window,
         },
         tags={name: value for name, value in tags.items() if value},
-        metrics=[(name, value, step) for name, value, step in _run_metrics(run, cost) if value is not None],
+        metrics=[(name, value, step) for name, value, step in _run_metrics(run) if value is not None],
+        cost=cost,
         dataset=_dataset(run),
         parent=study.id if study else None,
     )

@@ -15,8 +15,9 @@ from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import DatabaseError
 
 from bearingbench.base.errors import UserError
+from bearingbench.base.files import write_atomically
 from bearingbench.records.store import Store
-from bearingbench.tracking.sqlite import create_database, sqlite_uri
+from bearingbench.tracking.sqlite import empty_database, sqlite_uri
 
 WAIT_SECONDS = 60  # for a reader, such as the dashboard, to let go
 
@@ -46,7 +47,7 @@ def log_trials(store: Store, name: str, facts: Mapping[str, Any], trials: Sequen
     with store.lock("optuna"), quiet_optuna():
         try:
             if not path.exists():
-                create_database(path, lambda uri: RDBStorage(uri).engine.dispose())
+                write_atomically(path, empty_database(optuna, lambda uri: RDBStorage(uri).engine.dispose()))
             storage = RDBStorage(sqlite_uri(path), {"connect_args": {"timeout": WAIT_SECONDS}})
             study = optuna.create_study(
                 storage=storage, study_name=name, direction="maximize", load_if_exists=True

@@ -10,7 +10,7 @@ from typing import Any
 
 from bearingbench.base.errors import UserError
 from bearingbench.base.hardware import hardware_name
-from bearingbench.cost.profile import profile
+from bearingbench.cost.profile import Subject, profile_together, subject_of
 from bearingbench.proposed import scan
 from bearingbench.protocols.corpus import Corpus
 from bearingbench.records.schema import Environment
@@ -82,8 +82,24 @@ def perform_run(job: Job, corpus: Corpus, report: ReportProgress) -> Outcome:
         )
 
 
-def measure_cost(job: Job, corpus: Corpus, report: ReportProgress) -> dict[str, Any]:
-    """The measured fields of a `CostRecord`."""
-    with _fresh_learner(job, corpus) as learner:
-        cost = profile(learner.timed_model(), job.shape.window, job.shape.in_channels)
-        return asdict(cost) | {"hardware": hardware_name(job.device)}
+def measure_cost(
+    job: Job, corpus: Corpus, report: ReportProgress, *others: Job
+) -> list[dict[str, Any] | str]:
+    """For each job, the measured fields of a `CostRecord`, or why there are none. They are timed together."""
+    faults: dict[int, str] = {}
+
+    def subjects() -> Iterator[tuple[int, Subject]]:
+        for index, own in enumerate((job, *others)):
+            try:
+                with _fresh_learner(own, corpus) as learner:
+                    subject = subject_of(learner.timed_model(), own.shape.window, own.shape.in_channels)
+            except Exception as error:  # one model's fault should not cost the others their figures
+                faults[index] = f"{type(error).__name__}: {error}"
+            else:
+                yield index, subject
+
+    with flags_restored():
+        set_flags(job.threads)
+        costs = profile_together(subjects())
+    where = {"hardware": hardware_name(job.device), "threads": job.threads}
+    return [faults.get(index) or asdict(costs[index]) | where for index in range(1 + len(others))]

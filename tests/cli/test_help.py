@@ -42,7 +42,7 @@ def test_help_shows_runs_for_the_folder_of_records_and_out_for_what_is_produced(
         }
         for name, command in get_command(app).commands.items()
     }
-    assert {name for name in shown if "--runs" not in shown[name]} == {"data", "audit", "profile"}
+    assert {name for name in shown if "--runs" not in shown[name]} == {"data", "audit"}
     assert {name for name in shown if "--out" in shown[name]} == {
         "table",
         "report",

@@ -77,3 +77,9 @@ def test_rescoring_never_trains_a_network_whose_weights_are_gone(manifest, out):
     with pytest.warns(UserWarning, match="left as it was"):
         run_inline(manifest, out, snr=0, seeds=1, rescore=True)
     assert path.read_text() == before
+
+
+def test_rescoring_names_the_runs_that_it_must_train(manifest, out):
+    run_inline(manifest, out, snr=0, seeds=1)
+    with pytest.warns(UserWarning, match="no record in .* for 1 run, which will be trained: .* tiny seed 1"):
+        run_inline(manifest, out, snr=0, seeds=2, rescore=True)

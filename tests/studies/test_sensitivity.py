@@ -95,15 +95,16 @@ def test_a_joint_search_extends_and_finds_the_factor_that_matters(write_study, o
     study = write_study(
         'models = ["net"]\n[factors]\nblind = [false, true]\nweight_decay = { low = 0, high = 0.1 }'
     )
-    sensitivity(study, trials=4, runs=out, **INLINE)
+    settings = INLINE | {"budget": 1024}  # so that a net that sees its input learns
+    sensitivity(study, trials=4, runs=out, **settings)
     trained = weight_times(out)
-    frame = sensitivity(study, trials=12, runs=out, **INLINE)
+    frame = sensitivity(study, trials=12, runs=out, **settings)
     assert trained.items() <= weight_times(out).items() and len(weight_times(out)) == 12
     assert frame.attrs["importances"]["net"]["blind"] > 0.8
 
-    sensitivity(study, trials=12, runs=tmp_path / "at once", **INLINE)
+    sensitivity(study, trials=12, runs=tmp_path / "at once", **settings)
     assert logged(out) == logged(tmp_path / "at once")
-    assert len(sensitivity(study, trials=2, runs=out, **INLINE)) == 2
+    assert len(sensitivity(study, trials=2, runs=out, **settings)) == 2
     assert len(only_study(out).variants) == 12
     assert only_study(out).importances == frame.attrs["importances"]["net"]
 

@@ -36,6 +36,7 @@ class Call:
     task: Literal["check_model", "perform_run", "measure_cost"]  # in training/tasks.py
     job: Job
     corpus: Corpus
+    others: tuple[Job, ...] = ()  # whose costs are measured beside the job's
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def attempt(call: Call, report: ReportProgress) -> Any:
     from bearingbench.training import tasks
 
     try:
-        return getattr(tasks, call.task)(call.job, call.corpus, _seldom(report))
+        return getattr(tasks, call.task)(call.job, call.corpus, _seldom(report), *call.others)
     except UserError as error:
         return Failure(str(error), is_users_mistake=True)
     except Exception as error:

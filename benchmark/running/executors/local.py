@@ -13,9 +13,10 @@ import cloudpickle
 import loky
 import numpy as np
 import psutil
-from loky.backend import get_context
+from loky.backend.context import LokyContext
 
 from bearingbench.base.hardware import memory_bytes
+from bearingbench.base.imports import import_for_good
 from bearingbench.running.executors.base import (
     POLL_SECONDS,
     WORKER_ENVIRONMENT,
@@ -57,7 +58,7 @@ def _end_with_driver(driver_id: int) -> None:
 def _serve(driver: Connection, driver_id: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the driver gets Ctrl-C too, and stops us
     threading.Thread(target=_end_with_driver, args=(driver_id,), daemon=True).start()
-    import bearingbench.training.tasks  # noqa: F401  (slow, so do it before a call is waiting)
+    import_for_good("bearingbench.training.tasks")  # slow, so before a call is waiting
 
     with suppress(EOFError, OSError):  # the driver is gone
         while True:
@@ -68,8 +69,9 @@ def _serve(driver: Connection, driver_id: int) -> None:
 
 class _Worker:
     def __init__(self) -> None:
-        # Unlike multiprocessing's, loky's processes do not run the user's script again.
-        context = get_context("loky")
+        # Unlike multiprocessing's, loky's processes do not run the user's script again. The context is not
+        # looked up by name, since scikit-learn registers a copy of its own that starts more slowly.
+        context = LokyContext()
         self.pipe, far_end = context.Pipe()
         environment = {**WORKER_ENVIRONMENT, "NUMBA_NUM_THREADS": str(os.cpu_count())}
         self.process = context.Process(target=_serve, args=(far_end, os.getpid()), env=environment)

@@ -39,8 +39,8 @@ class _Board:
         return latest
 
 
-def _attempt(key: str, task: Any, job: Job, corpus: Corpus, board: Any) -> Any:
-    return attempt(Call(key, task, job, corpus), lambda progress: board.post.remote(key, progress))
+def _attempt(key: str, task: Any, job: Job, corpus: Corpus, board: Any, *others: Job) -> Any:
+    return attempt(Call(key, task, job, corpus, others), lambda progress: board.post.remote(key, progress))
 
 
 # The runner retries. A GPU worker ends after its call, or it would keep its CUDA context and memory.
@@ -94,7 +94,8 @@ class RayExecutor(Executor):
             in_memory = dataclasses.replace(corpus, samples=np.asarray(corpus.samples))
             self._corpora[corpus.fingerprint] = ray.put(in_memory)
         task = _REMOTE[call.job.device].options(num_cpus=call.job.threads)
-        reference = task.remote(call.key, call.task, call.job, self._corpora[corpus.fingerprint], self._board)
+        shared = self._corpora[corpus.fingerprint], self._board
+        reference = task.remote(call.key, call.task, call.job, *shared, *call.others)
         self._running[reference] = call.key
 
     def events(self, on_progress: OnProgress) -> list[Event]:
