@@ -27,7 +27,8 @@ from bearingbench.baselines.qcnn import QuadraticConv
         ("resnest", {}, 25_454_154),
         ("resnest", {"variant": "resnest26d"}, 15_040_362),
         ("resnest", {"variant": "resnest14d"}, 8_582_602),
-        ("swin", {}, 27_502_948),
+        ("swin", {}, 27_502_036),
+        ("swin", {"adapted": False}, 27_502_948),
         ("dca-bigru", {}, 124_236),
         ("mscnn", {}, 15_538_298),
         ("cnn-lstm", {}, 52_330),
@@ -156,6 +157,15 @@ def test_the_cnn_lstm_starts_out_remembering_the_start_of_its_window(convolution
     bb.create_model("cnn-lstm", convolutions=convolutions)(windows).square().sum().backward()
     start, end = windows.grad[..., :128].norm(), windows.grad[..., -128:].norm()
     assert start > 0.01 * end
+
+
+def test_swin_standardises_each_frequency_and_its_patches_keep_their_level():
+    network = bb.create_model("swin", in_channels=2)
+    image = network.front_end(torch.randn(8, 2, 1024).cumsum(-1))
+    torch.testing.assert_close(image.mean((0, 3)), torch.zeros(2, 32), atol=1e-4, rtol=0)
+    torch.testing.assert_close(image.std((0, 3)), torch.ones(2, 32), atol=0.01, rtol=0)
+    silent, soft, loud = (network.backbone.patch_embed(level * image) for level in (0, 1, 2))
+    torch.testing.assert_close(loud - soft, soft - silent)
 
 
 def test_the_spectrogram_is_a_centred_stft():
