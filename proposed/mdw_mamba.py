@@ -53,7 +53,7 @@ class MOMConv(nn.Module):
             return norm(conv(x, gate(x)))
         from bearingbench.proposed.kernels.mom_conv import infer
 
-        return infer(x.mT.float(), gate, conv, norm).mT
+        return infer(x.mT, gate, conv, norm).mT
 
 
 class DSWMamba(nn.Module):
@@ -76,8 +76,8 @@ class DSWMamba(nn.Module):
         steps = x.mT
         if self.wavelet:
             low, high = self.wavelet.split(steps)
-            low, high = self.mixer(low), self.detail(high.mT).mT + self.detail_bias
-            refined = self.wavelet.merge(low, high, x.shape[2])
+            low, high = self.mixer(low), self.detail(high.mT).mT
+            refined = self.wavelet.merge(low, high + self.detail_bias.to(high.dtype), x.shape[2])
         else:
             refined = self.mixer(steps)
         # A high band averages to zero: without an activation here, the pooling would erase its whole path.

@@ -90,7 +90,7 @@ class _NormReLU(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, *arguments: Any) -> Tensor:
         *vectors, ctx.batch_statistics = arguments
-        y = floats(*x.shape)
+        y = x.new_empty(x.shape)
         _forward(x, *vectors, y, parts_for(len(x)))
         ctx.save_for_backward(x, *vectors)
         return y
@@ -99,7 +99,7 @@ class _NormReLU(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
         (batch, length, channels), inputs = d_y.shape, (*ctx.saved_tensors, d_y.contiguous())
-        sums, zeros, d_x = floats(batch, 2, channels), floats(2, channels).zero_(), floats(*d_y.shape)
+        sums, zeros, d_x = floats(batch, 2, channels), floats(2, channels).zero_(), d_y.new_empty(d_y.shape)
         _backward(*inputs, sums, zeros, d_x, True, parts_for(batch))
         totals = sums.sum(0)
         averages = totals / (batch * length) if ctx.batch_statistics else zeros

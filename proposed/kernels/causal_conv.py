@@ -10,6 +10,7 @@ from torch.autograd.function import once_differentiable
 from bearingbench.nn.launch import Kernel, floats, parts_for, share
 from bearingbench.nn.simd import LANES, Vector, fill, helper, load, sigmoid, silu_slope, store
 from bearingbench.nn.untracked import applied
+from bearingbench.proposed.kernels.precision import stored
 
 
 @helper
@@ -32,34 +33,33 @@ def _forward(x: ndarray, weight: ndarray, bias: ndarray, y: ndarray, parts: int,
 
 @Kernel
 def _backward(
-    x: ndarray, weight: ndarray, bias: ndarray, d_y: ndarray, d_x: ndarray, sums: ndarray, scratch: ndarray,
-    parts: int, part: int,
-) -> None:  # fmt: skip
+    x: ndarray,
+    weight: ndarray,
+    bias: ndarray,
+    d_y: ndarray,
+    d_x: ndarray,
+    sums: ndarray,
+    parts: int,
+    part: int,
+) -> None:
     """`sums` gathers the gradients of the weights, and in its last row of the bias."""
-    (batch, length, channels), size, d_z = x.shape, len(weight), scratch[part]
+    (batch, length, channels), size = x.shape, len(weight)
     for b in share(batch, parts, part):
         for t in range(length):
             for c in range(0, channels, LANES):
-                slope = silu_slope(_convolve(x[b], weight, bias, t, c))
-                store(d_z, (t, c), load(d_y, (b, t, c)) * slope)
-        for t in range(length):
-            for c in range(0, channels, LANES):
-                d_source = fill(0)
-                for lag in range(min(size, length - t)):
-                    d_source += load(d_z, (t + lag, c)) * load(weight, (size - 1 - lag, c))
-                store(d_x, (b, t, c), d_source)
-        for c in range(0, channels, LANES):
-            for k in range(size + 1):
-                lag, summed = max(0, size - 1 - k), load(sums, (part, k, c))
-                for t in range(lag, length):
-                    summed += load(d_z, (t, c)) * (load(x, (b, t - lag, c)) if k < size else fill(1))
-                store(sums, (part, k, c), summed)
+                d_z = load(d_y, (b, t, c)) * silu_slope(_convolve(x[b], weight, bias, t, c))
+                store(sums, (part, size, c), load(sums, (part, size, c)) + d_z)
+                store(d_x, (b, t, c), fill(0))
+                for lag in range(min(size, t + 1)):
+                    k, source = size - 1 - lag, (b, t - lag, c)
+                    store(sums, (part, k, c), load(sums, (part, k, c)) + d_z * load(x, source))
+                    store(d_x, source, load(d_x, source) + d_z * load(weight, (k, c)))
 
 
 class _CausalConvSiLU(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        weight, y = weight.squeeze(1).t().contiguous(), floats(*x.shape)
+        weight, y = weight.squeeze(1).t().contiguous(), x.new_empty(x.shape)
         _forward(x, weight, bias, y, parts_for(len(x)))
         ctx.save_for_backward(x, weight, bias)
         return y
@@ -68,10 +68,15 @@ class _CausalConvSiLU(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor, ...]:
         (x, weight, bias), parts = ctx.saved_tensors, parts_for(len(d_y))
-        d_x, sums = floats(*x.shape), floats(parts, len(weight) + 1, len(bias)).zero_()
-        _backward(x, weight, bias, d_y, d_x, sums, floats(parts, *x.shape[1:]), parts)
+        d_x, sums = x.new_empty(x.shape), floats(parts, len(weight) + 1, len(bias)).zero_()
+        _backward(x, weight, bias, d_y, d_x, sums, parts)
         totals = sums.sum(0)
         return d_x, totals[:-1].t().unsqueeze(1), totals[-1]
 
 
-causal_conv_silu = applied(_CausalConvSiLU)  # takes x, and a depthwise nn.Conv1d's weight and bias
+_causal_conv_silu = applied(_CausalConvSiLU)
+
+
+def causal_conv_silu(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """`weight` and `bias` are those of a depthwise nn.Conv1d."""
+    return _causal_conv_silu(stored(x), weight, bias)

@@ -30,6 +30,7 @@ from bearingbench.nn.simd import (
     zero_tile,
 )
 from bearingbench.nn.untracked import applied
+from bearingbench.proposed.kernels.precision import stored
 
 PRODUCTS_PER_THREAD = 4_000_000  # the fewest that repay waking one
 _NO_SHIFTS = np.empty((0, 0), np.float32)
@@ -180,12 +181,8 @@ def _convolve_into(
     _convolve(x, gates, weights, taps, stride, reach, paired, transposed, shifts, y, padded, merged, parts)
 
 
-def _wants_pairs() -> bool:
-    return (
-        HAS_BFLOAT16
-        and torch.is_autocast_enabled("cpu")
-        and torch.get_autocast_dtype("cpu") is torch.bfloat16
-    )
+def _is_paired(x: Tensor) -> bool:
+    return HAS_BFLOAT16 and x.dtype is torch.bfloat16
 
 
 def convolve(
@@ -196,8 +193,8 @@ def convolve(
     (batch, length, channels), (_, size, expected, width) = x.shape, weights.shape
     if channels != expected:
         raise ValueError(f"This convolution takes {expected} channels, not {channels}.")
-    y, (taps, _, reach) = floats(batch, -(-length // stride), width), _taps(size, dilations, stride)
-    _convolve_into(y, x, gates, weights, taps, stride, reach, _wants_pairs(), shifts=shifts)
+    y, (taps, _, reach) = x.new_empty((batch, -(-length // stride), width)), _taps(size, dilations, stride)
+    _convolve_into(y, x, gates, weights, taps, stride, reach, _is_paired(x), shifts=shifts)
     return y
 
 
@@ -207,7 +204,7 @@ class _MixedConv(torch.autograd.Function):
         ctx: Any, x: Tensor, gates: Tensor, weights: Tensor, dilations: tuple[int, ...], stride: int
     ) -> Tensor:
         ctx.save_for_backward(x, gates, weights)
-        ctx.plan = *_taps(weights.shape[1], dilations, stride), stride, _wants_pairs()
+        ctx.plan = *_taps(weights.shape[1], dilations, stride), stride, _is_paired(x)
         return convolve(x, gates, weights, dilations, stride)
 
     @staticmethod
@@ -222,7 +219,7 @@ class _MixedConv(torch.autograd.Function):
             x, gates, weights, taps, stride, reach, paired, d_y, d_gates, d_weights, *scratch, parts
         )
         if ctx.needs_input_grad[0]:
-            d_x, transposed = floats(*x.shape), weights.mT.contiguous()
+            d_x, transposed = x.new_empty(x.shape), weights.mT.contiguous()
             for phase, phase_taps in enumerate(phases):
                 steps = d_x[:, phase::stride]
                 _convolve_into(steps, d_y, gates, transposed, phase_taps, 1, reach, paired, transposed=True)
@@ -234,4 +231,4 @@ _mixed_conv = applied(_MixedConv)
 
 def mixed_conv(x: Tensor, gates: Tensor, weights: Tensor, dilations: tuple[int, ...], stride: int) -> Tensor:
     """x is (batch, length, in), gates (batch, branches, out), weights (branches, odd size, in, out)."""
-    return _mixed_conv(x.float(), gates.float(), weights, dilations, stride)
+    return _mixed_conv(stored(x), gates.float(), weights, dilations, stride)

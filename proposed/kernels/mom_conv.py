@@ -13,6 +13,7 @@ from torch import Tensor
 from bearingbench.nn.launch import Kernel, parts_for, share
 from bearingbench.nn.simd import LANES, LOG2_E, exp2, fill, helper, if_less, load, store, total
 from bearingbench.proposed.kernels.mixed_conv import convolve
+from bearingbench.proposed.kernels.precision import stored
 
 
 @helper
@@ -62,11 +63,11 @@ def _scaled_gates(
 
 
 def infer(x: Tensor, gate: Any, conv: Any, norm: Any) -> Tensor:
-    """x is (batch, length, channels) in float32, and the others are the block's layers."""
+    """x is (batch, length, channels), and the others are the block's layers."""
     hidden, out, weights = gate.hidden, gate.out, conv.weight
     (branches, _, _, width), batch = weights.shape, x.shape[0]
     gates, shifts = np.empty((batch, branches, width), np.float32), np.empty((batch, width), np.float32)
-    x, parts = x.contiguous(), parts_for(batch)
+    x, parts = stored(x).contiguous(), parts_for(batch)
     _scaled_gates(
         x, gate.pools == "magnitude", hidden.weight, hidden.bias, out.weight, out.bias,
         norm.weight, norm.bias, norm.running_mean, norm.running_var, norm.eps,

@@ -7,9 +7,10 @@ from numpy import ndarray
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from bearingbench.nn.launch import Kernel, floats, parts_for, share
+from bearingbench.nn.launch import Kernel, parts_for, share
 from bearingbench.nn.simd import LANES, fill, load, store
 from bearingbench.nn.untracked import applied
+from bearingbench.proposed.kernels.precision import stored
 
 
 @Kernel
@@ -33,16 +34,21 @@ class _FilterBank(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, first: Tensor, second: Tensor, delays: ndarray, weights: ndarray) -> Tensor:
         batch, length, channels = first.shape
-        y, ctx.terms = floats(batch, length, 2, channels), (delays, weights)
+        y, ctx.terms = first.new_empty((batch, length, 2, channels)), (delays, weights)
         _filter(first, second, delays, weights, y, parts_for(batch))
         return y
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
-        (delays, weights), d_x = ctx.terms, floats(*d_y.shape)
+        (delays, weights), d_x = ctx.terms, d_y.new_empty(d_y.shape)
         _filter(*d_y.unbind(2), -delays, weights.swapaxes(1, 2), d_x, parts_for(len(d_y)))
         return *d_x.unbind(2), None, None
 
 
-filter_bank = applied(_FilterBank)  # takes two inputs, delays, and a 2 x 2 matrix for each delay
+_filter_bank = applied(_FilterBank)
+
+
+def filter_bank(first: Tensor, second: Tensor, delays: ndarray, weights: ndarray) -> Tensor:
+    """Two (batch, length, channels) to (batch, length, 2, channels), with a 2 x 2 matrix for each delay."""
+    return _filter_bank(stored(first), stored(second), delays, weights)

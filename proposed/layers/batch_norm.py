@@ -25,8 +25,9 @@ class BatchNormReLU(nn.BatchNorm1d):
             return F.relu(super().forward(x.mT.flatten(0, 1))).view(batch, length, channels).mT
 
         from bearingbench.proposed.kernels.batch_norm import moments, norm_relu
+        from bearingbench.proposed.kernels.precision import stored
 
-        x, mean, variance = x.mT.float(), self.running_mean, self.running_var
+        x, mean, variance = stored(x.mT), self.running_mean, self.running_var
         if self.training:
             with torch.no_grad():
                 mean, variance = moments(x)

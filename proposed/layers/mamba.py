@@ -63,5 +63,5 @@ class Mamba(nn.Module):
         if use_numba(conv.weight):
             from bearingbench.proposed.kernels.causal_conv import causal_conv_silu
 
-            return causal_conv_silu(u.float(), conv.weight, conv.bias)
+            return causal_conv_silu(u, conv.weight, conv.bias)
         return F.silu(conv(u.transpose(1, 2))[..., : u.shape[1]].transpose(1, 2).contiguous())

@@ -7,7 +7,7 @@ import pywt
 import torch
 from torch import Tensor
 
-from bearingbench.nn.fusion import use_numba
+from bearingbench.nn import fusion
 
 
 class Wavelet:
@@ -38,14 +38,19 @@ class Wavelet:
         if x.shape[1] % 2:
             x = torch.cat([x, x[:, -1:]], 1)
         steps = x.unflatten(1, (-1, 2)).unbind(2)
-        return self.analysis.fused(*steps).unbind(2) if use_numba(x) else self.analysis.plain(*steps)
+        return self.analysis.fused(*steps).unbind(2) if _suits_kernel(x) else self.analysis.plain(*steps)
 
     def merge(self, low: Tensor, high: Tensor, length: int) -> Tensor:
-        bank = self.synthesis
-        x = (bank.fused(low, high) if use_numba(high) else torch.stack(bank.plain(low, high), 2)).flatten(
-            1, 2
-        )
+        if _suits_kernel(high):
+            x = self.synthesis.fused(low, high).flatten(1, 2)
+        else:
+            x = torch.stack(self.synthesis.plain(low, high), 2).flatten(1, 2)
         return x[:, :length] if length % 2 else x
+
+
+def _suits_kernel(x: Tensor) -> bool:
+    is_autocast = x.dtype is torch.bfloat16 and torch.is_autocast_enabled("cpu")
+    return (x.dtype is torch.float32 or is_autocast) and x.is_cpu and not fusion.plain
 
 
 class _Bank:
@@ -61,7 +66,7 @@ class _Bank:
         """The outputs, stacked on a third axis."""
         from bearingbench.proposed.kernels.wavelet import filter_bank
 
-        return filter_bank(first.float(), second.float(), self.delays, self.weights)
+        return filter_bank(first, second, self.delays, self.weights)
 
     def plain(self, first: Tensor, second: Tensor) -> list[Tensor]:
         delayed = [x.roll(d, 1) if d else x for d in self.delays.tolist() for x in (first, second)]

@@ -139,7 +139,7 @@ class _Scan(torch.autograd.Function):
         parts = parts_for(min(groups * blocks, u.numel() * state // 500_000))
         inputs = (u, delta, A.t().contiguous(), B, C, D, u if gate is None else gate)
         stored = (length - 1) // CHUNK if any(ctx.needs_input_grad) else 0
-        y, checkpoints = floats(*u.shape), floats(batch, blocks, stored, state * LANES)
+        y, checkpoints = u.new_empty(u.shape), floats(batch, blocks, stored, state * LANES)
         _forward(*inputs, gate is not None, y, checkpoints, floats(parts, 2, state * LANES), group, parts)
         ctx.save_for_backward(*inputs, checkpoints)
         ctx.plan = gate is not None, group, groups, blocks, parts
@@ -151,8 +151,8 @@ class _Scan(torch.autograd.Function):
         *inputs, checkpoints = ctx.saved_tensors
         gated, group, groups, blocks, parts = ctx.plan
         (batch, length, channels), state = d_y.shape, inputs[2].shape[0]
-        d_u, d_delta = floats(*d_y.shape), floats(*d_y.shape)
-        d_gate = floats(*d_y.shape) if gated else None
+        d_u, d_delta = d_y.new_empty(d_y.shape), d_y.new_empty(d_y.shape)
+        d_gate = d_y.new_empty(d_y.shape) if gated else None
         # Each job writes sums of its own. NumPy adds them up in order, on one thread.
         d_AD = np.empty((groups, state + 1, channels), np.float32)
         d_BC = np.empty((blocks, 2, batch, length, state), np.float32)
@@ -167,6 +167,8 @@ class _Scan(torch.autograd.Function):
 _scan = applied(_Scan)
 
 
-def scan(*inputs: Tensor | None) -> Tensor:
-    """Takes u, delta, A, B, C, D and a gate or None."""
-    return _scan(*[x if x is None or x.dtype is torch.float32 else x.float() for x in inputs])
+def scan(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor, gate: Tensor | None) -> Tensor:
+    """The large inputs are read as they are if all are bfloat16, as in a Mamba block under autocast."""
+    if gate is None or not u.dtype is delta.dtype is gate.dtype is torch.bfloat16:
+        u, delta, gate = u.float(), delta.float(), None if gate is None else gate.float()
+    return _scan(u, delta, A.float(), B.float(), C.float(), D.float(), gate)

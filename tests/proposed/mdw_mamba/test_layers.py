@@ -129,6 +129,14 @@ def test_mamba_matches_its_plain_form(width, length, state, conv):
     assert_forms_agree(Mamba(width, state, conv), torch.randn(2, length, width))
 
 
+def test_layers_keep_bfloat16_under_autocast_and_stay_near_their_plain_forms():
+    x, autocast = torch.randn(3, 40, 40), partial(torch.autocast, "cpu")
+    for layer in (Mamba(40), Bands("db2"), BatchNormReLU(40), MixedConv(40, 35, 3, (1, 2))):
+        assert_forms_agree(layer, x, 0.05, autocast)
+        with autocast():
+            assert layer(x).dtype is torch.bfloat16
+
+
 def test_mamba_takes_the_weights_of_another_implementation():
     ours, theirs, x = Mamba(24), MambaBlock(MambaConfig(24, 1)), torch.randn(2, 13, 24)
     ours.load_state_dict(theirs.state_dict())
