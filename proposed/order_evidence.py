@@ -107,9 +107,10 @@ class OrderEvidence(nn.Module):
         )
         tonal = self._tonal(spectra, rate, at_end, tonality, tone_hz, tone_share)
         own = [slip, slip.abs(), 4 * tonality - 1, headroom.clamp(max=3) - 1, 2 * tonal.float()]
+        overall = spectra.envelope_levels.mean(1, keepdim=True)
         features = [
-            self._line_features(spectra, rate, spacing, band),
-            self._locking_features(spectra, rate, shaft[:, None, None].expand_as(rate)),
+            self._line_features(spectra, overall, rate, spacing, band),
+            self._locking_features(spectra, overall, rate, shaft[:, None, None].expand_as(rate)),
             window[:, None, None].expand(-1, *rate.shape[1:], -1),
             torch.stack(own, 3),
             self.identities.expand(rate.shape[0], -1, -1, -1),
@@ -136,8 +137,9 @@ class OrderEvidence(nn.Module):
         With each come its band, its strength, and whether it lies at an end of the range.
         """
         rates = nominal_hz * self.stretches
-        hertz = rates[..., None] * self.numbers[: len(COMB_WEIGHTS)]
-        combs = (read_lines(spectra.envelope_levels, hertz, self.envelope_bin_hz) * self.comb_weights).sum(4)
+        hertz = rates[:, :, None] * self.numbers[: len(COMB_WEIGHTS), None]  # a short last axis would be slow
+        lines = read_lines(spectra.envelope_levels, hertz, self.envelope_bin_hz)
+        combs = (lines * self.comb_weights[:, None]).sum(3)
         best, bands = combs.max(1)
         scores = best + combs.mean(1)
         picks = []
@@ -150,13 +152,15 @@ class OrderEvidence(nn.Module):
         at_end = (index == 0) | (index == len(self.stretches) - 1)
         return rates.gather(2, index), bands.gather(2, index), best.gather(2, index), at_end
 
-    def _line_features(self, spectra: Spectra, rate: Tensor, spacing: Tensor, band: Tensor) -> Tensor:
+    def _line_features(
+        self, spectra: Spectra, overall: Tensor, rate: Tensor, spacing: Tensor, band: Tensor
+    ) -> Tensor:
         """How clear and how deep a candidate's lines are, in its own band and on average, and its rivals."""
         hertz = rate[..., None] * self.lines[:, 0] + spacing[..., None] * self.lines[:, 1]
         levels = read_lines(spectra.envelope_levels, hertz, self.envelope_bin_hz)
         floors = read_lines(spectra.envelope_floor, hertz[..., :3], self.envelope_bin_hz)
         depths = (levels[..., :3].exp() - 1) * floors
-        peaks = functional.max_pool1d(spectra.envelope_levels.mean(1, keepdim=True), 5, 1, 2)
+        peaks = functional.max_pool1d(overall, 5, 1, 2)
         rivals = read_lines(peaks, rate[..., None, None] * self.gaps, self.envelope_bin_hz)[:, 0].amax(4)
         features = [
             _in_band(levels, band) / 1.5 - 1,
@@ -166,7 +170,7 @@ class OrderEvidence(nn.Module):
         ]
         return torch.cat(features, 3)
 
-    def _locking_features(self, spectra: Spectra, rate: Tensor, shaft: Tensor) -> Tensor:
+    def _locking_features(self, spectra: Spectra, overall: Tensor, rate: Tensor, shaft: Tensor) -> Tensor:
         """Whether a candidate is just a harmonic of the shaft: a bearing's rate slips, and those do not.
 
         The shaft's harmonics are read at the refined speed, and at the speed that would lock the candidate.
@@ -174,7 +178,6 @@ class OrderEvidence(nn.Module):
         number = (rate / shaft).round().clamp(min=1)
         cycles_apart = (rate - number * shaft).abs() * self.seconds
         speeds = torch.stack([rate / number, shaft], 3)[..., None]
-        overall = spectra.envelope_levels.mean(1, keepdim=True)
         combs = [
             read_lines(spectra.levels, speeds * self.numbers, self.bin_hz).clamp(max=SURE_LEVEL) - 0.5,
             read_lines(overall, speeds * self.numbers, self.envelope_bin_hz),

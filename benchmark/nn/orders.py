@@ -6,6 +6,7 @@ Every transform has a power-of-two length: at other lengths ONNX Runtime's is on
 import math
 import re
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -63,16 +64,23 @@ def _power(values: Tensor) -> Tensor:
     return squares[..., 0] + squares[..., 1]
 
 
-def _running_floor(power: Tensor, block: int) -> Tensor:
-    """The level between the lines of (batch, rows, bins), in place of a median, which ONNX lacks."""
+def _running_floor(power: Tensor, block: int, least: Tensor | float) -> Tensor:
+    """The level between the lines in each block of (batch, rows, bins). ONNX lacks a median."""
 
     def smooth(levels: Tensor) -> Tensor:
         return functional.avg_pool1d(levels, FLOOR_BLOCKS, 1, FLOOR_BLOCKS // 2, count_include_pad=False)
 
-    blocks = power.unflatten(2, (-1, block)) + TINY
+    blocks = (power + least).unflatten(2, (-1, block))
     floor = smooth(blocks.log().mean(3)).exp()
-    floor = smooth(torch.minimum(blocks, 4 * floor[..., None]).mean(3))
-    return functional.interpolate(floor, scale_factor=float(block), mode="linear")
+    return smooth(torch.minimum(blocks, 4 * floor[..., None]).mean(3))
+
+
+def _between_blocks(levels: Tensor, block: int) -> Tensor:
+    """Straight lines through the middles of the blocks, as `interpolate` gives them more slowly."""
+    rises = functional.pad(levels[..., 1:] - levels[..., :-1], (1, 1))[..., None]
+    place = (torch.arange(block, dtype=levels.dtype, device=levels.device) + 0.5) / block - 0.5
+    lines = (rises[:, :, :-1] * place.clamp(max=0)).addcmul_(rises[:, :, 1:], place.clamp(min=0))
+    return lines.add_(levels[..., None]).flatten(2)
 
 
 def read_lines(spectra: Tensor, hertz: Tensor, bin_hz: float) -> Tensor:
@@ -81,7 +89,7 @@ def read_lines(spectra: Tensor, hertz: Tensor, bin_hz: float) -> Tensor:
     inside = position.clamp(0, spectra.shape[2] - 2)
     below = inside.floor()
     index = below.long().expand(-1, spectra.shape[1], -1)
-    values = torch.lerp(spectra.gather(2, index), spectra.gather(2, index + 1), inside - below)
+    values = torch.lerp(spectra.gather(2, index), spectra[..., 1:].gather(2, index), inside - below)
     return (values * (position == inside)).unflatten(2, hertz.shape[1:])
 
 
@@ -148,7 +156,8 @@ class EnvelopeSpectra(nn.Module):
         tapered = centred / (centred.abs().amax(2, keepdim=True) + TINY) * self.taper
         spectrum = torch.fft.rfft(functional.pad(tapered, (0, self.length - tapered.shape[2])))
         power = _power(spectrum)[..., :-1]
-        floor = _running_floor(power, self.block) + DYNAMIC_RANGE * power.mean(2, keepdim=True)
+        floor = _running_floor(power, self.block, TINY) + DYNAMIC_RANGE * power.mean(2, keepdim=True)
+        floor = _between_blocks(floor, self.block)
         gain = torch.maximum(floor, power / LINE_LIMIT).rsqrt()
         flat = torch.view_as_real(spectrum)[:, :, :-1] * gain[..., None]
 
@@ -156,18 +165,20 @@ class EnvelopeSpectra(nn.Module):
         # Relative to its mean, so that a line's height is its depth of modulation.
         steady = self.envelope_taper.square()
         mean = envelopes.sum(2, keepdim=True) / steady.sum()
-        swings = (envelopes - mean * steady) / (mean + TINY) * (self.envelope_taper / steady.sum())
+        swings = torch.addcmul(envelopes, -mean, steady).div_(mean + TINY)
+        swings *= self.envelope_taper / steady.sum()
         depths = _power(torch.fft.rfft(functional.pad(swings, (0, self.envelope_length))))[..., :-1]
         # Above its width a band's envelope holds only rounding, which must not set a floor or be raised.
-        envelope_floor = _running_floor(depths + 1e-4 * depths.mean(2, keepdim=True), 2 * self.block)
+        envelope_floor = _running_floor(depths, 2 * self.block, 1e-4 * depths.mean(2, keepdim=True) + TINY)
         envelope_floor = envelope_floor + 0.1 * envelope_floor.mean(2, keepdim=True)
+        envelope_floor = _between_blocks(envelope_floor, 2 * self.block)
 
         ratios = power / floor
         cut = ratios.clamp(max=LINE_LIMIT)
         in_lines = self._band_means(cut * (cut / LINE_LIMIT).square())
         loudness = self._band_means(floor).log()
         return Spectra(
-            envelope_levels=(depths / envelope_floor + 1).log(),
+            envelope_levels=(depths / envelope_floor).add_(1).log_(),
             envelope_floor=envelope_floor,
             levels=(ratios + 1).mean(1, keepdim=True).log(),
             shares=(power / (power.sum(2, keepdim=True) + TINY)).mean(1, keepdim=True),
@@ -177,8 +188,12 @@ class EnvelopeSpectra(nn.Module):
 
     def _band_means(self, values: Tensor) -> Tensor:
         """(batch, channels, bins) averaged over the channels and each band, as (batch, bands)."""
-        values = values.mean(1, keepdim=True)
-        means = [functional.avg_pool1d(values, width, hop)[:, 0, :count] for width, hop, count in self.layout]
+        step = self.layout[-1][1]  # every band starts and ends at a multiple of this
+        values = values.unflatten(2, (-1, step)).mean(3).mean(1, keepdim=True)
+        means = [
+            functional.avg_pool1d(values, width // step, hop // step)[:, 0, :count]
+            for width, hop, count in self.layout
+        ]
         return torch.cat(means, 1)
 
     def _envelopes(self, flat: Tensor, width: int, hop: int, count: int) -> Tensor:
@@ -186,6 +201,6 @@ class EnvelopeSpectra(nn.Module):
         bands = torch.stack([flat[:, :, index * hop : index * hop + width] for index in range(count)], 2)
         points = max(width, self.envelope_length)
         padded = torch.view_as_complex(functional.pad(bands, (0, 0, 0, points - width)))
-        squared = _power(torch.fft.ifft(padded, norm="ortho")).sum(1)
+        squared = reduce(torch.add, _power(torch.fft.ifft(padded, norm="ortho")).unbind(1))
         run = points // self.envelope_length
-        return functional.avg_pool1d(squared, run) if run > 1 else squared
+        return reduce(torch.add, squared.unflatten(2, (-1, run)).unbind(3)) / run if run > 1 else squared

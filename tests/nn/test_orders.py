@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bearingbench.nn.orders import CONDITIONS, EnvelopeSpectra, condition_indices, read_lines
+from bearingbench.nn.orders import CONDITIONS, EnvelopeSpectra, _between_blocks, condition_indices, read_lines
 
 
 @pytest.mark.parametrize(
@@ -50,3 +50,10 @@ def test_the_envelope_spectrum_peaks_at_the_rate_of_modulation(size, hertz):
 def test_lines_are_read_between_bins_and_are_zero_off_the_axis():
     spectra, hertz = torch.tensor([[[1.0, 3, 7, 9]]]), torch.tensor([[0, 1, 3, -1, 100, torch.nan]])
     assert read_lines(spectra, hertz, bin_hz=2).flatten().tolist() == [1, 2, 5, 0, 0, 0]
+
+
+@pytest.mark.parametrize(("blocks", "block"), [(8, 4), (5, 64)])
+def test_a_floor_is_interpolated_between_its_blocks(blocks, block):
+    levels = torch.rand(2, 3, blocks, generator=torch.Generator().manual_seed(0))
+    expected = torch.nn.functional.interpolate(levels, scale_factor=block, mode="linear")
+    torch.testing.assert_close(_between_blocks(levels, block), expected)
