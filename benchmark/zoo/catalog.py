@@ -124,6 +124,8 @@ BUILT_IN = (
         "Liu et al. 2021",
         "liu2021",
         title="Swin",
+        version="2",
+        earlier_versions={"1": {"adapted": False}},
         learning_rate=0.0004,
         bf16=True,
         windows_per_s=230,
