@@ -15,13 +15,16 @@ PHASES = 8  # hidden units of the MLP per complex row of the spectrum
 
 
 class DFTImage(nn.Module):
-    """(batch, sensors, window) to (batch, *size, planes), with a plane per channel and sensor."""
+    """(batch, sensors, samples) to (batch, ROWS, columns, planes), with a plane per channel and sensor.
+
+    Samples are zero padded to a multiple of the pixels. With more bins than pixels, neighbours are averaged.
+    """
 
     across_rows: Tensor
 
-    def __init__(self, sensors: int, window: int, channels: Sequence[str]) -> None:
+    def __init__(self, sensors: int, columns: int, channels: Sequence[str]) -> None:
         super().__init__()
-        self.size = ROWS, math.ceil(window / ROWS)
+        self.size = ROWS, columns
         self.filters = FilteredChannels(FILTER_SIZE, channels)
         rows = len(self.filters.channels)
         self.planes = rows * sensors
@@ -45,9 +48,9 @@ class DFTImage(nn.Module):
         self.output.bias.zero_()
 
     def spectrum(self, x: Tensor) -> Tensor:
-        """The orthonormal 2-D DFT as (batch, pixels, 2 * planes): real parts, then imaginary parts."""
+        """The orthonormal 2-D DFT as (batch, bins, 2 * planes): real parts, then imaginary parts."""
         with torch.autocast(x.device.type, enabled=False):
-            block = F.pad(self.filters(x), (0, -x.shape[-1] % ROWS))
+            block = F.pad(self.filters(x), (0, -x.shape[-1] % math.prod(self.size)))
             half = torch.view_as_real(torch.fft.rfft(block, norm="ortho"))
             real, imaginary = half.unbind(-1)
             # A real row's upper bins are the conjugates of its lower ones. ONNX has only the real FFT.
@@ -56,4 +59,5 @@ class DFTImage(nn.Module):
             return F.linear(along.transpose(1, 2).contiguous(), self.across_rows)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.output(F.relu(self.hidden(self.spectrum(x)))).unflatten(1, self.size)
+        bins = self.output(F.relu(self.hidden(self.spectrum(x)))).unflatten(1, (*self.size, -1))
+        return bins.squeeze(3) if bins.shape[3] == 1 else bins.mean(3)

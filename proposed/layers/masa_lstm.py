@@ -25,17 +25,22 @@ class ResidualBlock(nn.Module):
 
 
 class ExternalMamba(nn.Module):
-    """Equations 19 to 24, with the skip connection that Mamba has in its own architecture."""
+    """Equations 19 to 24. `skips` adds the two ways round the state that Mamba's own architecture has."""
 
-    def __init__(self, width: int, state: int) -> None:
+    def __init__(self, width: int, state: int, skips: bool) -> None:
         super().__init__()
+        self.skips = skips
         self.blocks = nn.Sequential(ResidualBlock(width), ResidualBlock(width))
         self.norm = nn.LayerNorm(width)
         self.mamba = Mamba(width, state, conv=4, expand=2)
+        if not skips:  # equation 23 has no term D u
+            del self.mamba.D
+            self.mamba.register_buffer("D", torch.zeros(2 * width), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.blocks(x)
-        return x + self.mamba(self.norm(x))
+        y = self.mamba(self.norm(x))
+        return x + y if self.skips else y
 
 
 class StateAttention(nn.Module):

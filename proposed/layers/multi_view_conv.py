@@ -1,7 +1,6 @@
 """Lai et al.'s mixture of multi-view convolutions (equations 3 to 18), and the plain layer it replaces.
 
-Both take (batch, height, width, channels), and halve the height and the width. A window is one image,
-so the paper's axis t has length one.
+Both take (batch, frames, height, width, channels), and halve the height and the width.
 """
 
 import math
@@ -11,14 +10,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bearingbench.proposed.layers.dilated_views import DilatedViews, padding
+from bearingbench.proposed.layers.dilated_views import DilatedViews, padding, with_neighbours
 from bearingbench.proposed.layers.experts import MixtureOfExperts
 
 SQUEEZE = 16
 
 
-def halved(size: tuple[int, int]) -> tuple[int, int]:
-    return math.ceil(size[0] / 2), math.ceil(size[1] / 2)
+def halved(size: tuple[int, int, int]) -> tuple[int, int, int]:
+    frames, height, width = size
+    return frames, math.ceil(height / 2), math.ceil(width / 2)
 
 
 class ChannelsLastNorm(nn.BatchNorm1d):
@@ -29,20 +29,20 @@ class ChannelsLastNorm(nn.BatchNorm1d):
 
 
 class MultiViewConv(nn.Module):
-    """`size` is the height and width of the input."""
+    """`size` is the frames, height and width of the input."""
 
     def __init__(
         self,
         c_in: int,
         c_out: int,
-        size: tuple[int, int],
+        size: tuple[int, int, int],
         kernel_size: int,
         dilations: Sequence[int],
         experts: int,
         top_k: int,
     ) -> None:
         super().__init__()
-        pixels = math.prod(halved(size))
+        pixels = math.prod(halved(size)[1:])
         self.views = DilatedViews(c_in, c_out, size, kernel_size, dilations)
         self.view_norm = ChannelsLastNorm(c_out)
         self.channel_experts = MixtureOfExperts(pixels, experts, top_k)
@@ -61,20 +61,23 @@ class MultiViewConv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         views = self.view_norm(self.views(x))  # equations 3-7
 
-        maps = views.flatten(1, 2).transpose(0, 1).contiguous()  # (pixels, batch, channels)
-        product = self.channel_experts(maps) * self.frame_experts(maps.mean(2, keepdim=True))  # 8-14
+        maps = views.flatten(2, 3).movedim(2, 0)  # (pixels, batch, frames, channels)
+        by_channel, by_frame = maps.mean(2, keepdim=True), maps.mean(3, keepdim=True)
+        product = self.channel_experts(by_channel) * self.frame_experts(by_frame)  # 8-14
         y = self.activation(self.product_norm(product))  # 15
 
-        overall = self.restore(F.silu(self.squeeze(y.mean(0))))  # 16
+        overall = self.restore(F.silu(self.squeeze(y.mean((0, 2), keepdim=True))))  # 16
         local = F.relu(self.pointwise_norm(self.pointwise(y)))  # 17
         centred = torch.tanh(overall / 2 * local)  # 18, as 2 sigmoid(overall * local) - 1
-        return centred.transpose(0, 1).contiguous().view(views.shape)
+        return centred.movedim(0, 2).contiguous().view(views.shape)
 
 
 class PlainConv(nn.Sequential):
-    def __init__(self, c_in: int, c_out: int, kernel_size: int) -> None:
-        convolution = nn.Conv2d(c_in, c_out, kernel_size, stride=2, bias=False)
-        super().__init__(nn.ZeroPad2d(padding(kernel_size)), convolution, nn.BatchNorm2d(c_out), nn.ReLU())
+    def __init__(self, c_in: int, c_out: int, frames: int, kernel_size: int) -> None:
+        depth, zeros = kernel_size if frames > 1 else 1, 2 * padding(kernel_size)
+        convolution = nn.Conv2d(c_in * depth, c_out, kernel_size, stride=2, bias=False)
+        super().__init__(nn.ZeroPad2d(zeros), convolution, nn.BatchNorm2d(c_out), nn.ReLU())
+        self.depth = depth
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return super().forward(with_neighbours(x, self.depth)).movedim(1, -1).unflatten(0, x.shape[:2])

@@ -33,7 +33,7 @@ def scrambled(module):
 @given(st.integers(1, 3), st.integers(1, 300), st.lists(st.sampled_from(CHANNELS), min_size=1, unique=True))
 @example(1, 1024, list(CHANNELS))
 def test_the_spectrum_is_each_sensors_two_dimensional_dft(sensors, window, channels):
-    image, x = DFTImage(sensors, window, channels), torch.randn(2, sensors, window)
+    image, x = DFTImage(sensors, -(-window // 32), channels), torch.randn(2, sensors, window)
     blocks = image.filters(x).unflatten(1, (len(channels), sensors)).numpy()
     spectrum = np.fft.fft2(blocks, (len(channels), np.prod(image.size)), axes=(1, 3), norm="ortho")
     expected = np.concatenate([spectrum.real, spectrum.imag], 1).reshape(2, 2 * image.planes, -1)
@@ -41,36 +41,36 @@ def test_the_spectrum_is_each_sensors_two_dimensional_dft(sensors, window, chann
 
 
 def test_the_spectrum_stays_in_float32_under_autocast():
-    image, x = DFTImage(1, 1024, CHANNELS), torch.randn(2, 1, 1024)
+    image, x = DFTImage(1, 32, CHANNELS), torch.randn(2, 1, 1024)
     with torch.autocast("cpu", torch.bfloat16):
         spectrum = image.spectrum(x)
     assert torch.equal(spectrum, image.spectrum(x))
 
 
 def test_the_image_starts_as_magnitudes_in_rows_of_bins():
-    image, x = DFTImage(2, 1024, CHANNELS), torch.randn(2, 2, 1024)
+    image, x = DFTImage(2, 32, CHANNELS), torch.randn(2, 2, 1024)
     magnitudes = torch.hypot(*image.spectrum(x).chunk(2, -1))
     assert_close(image(x), magnitudes.view(2, 32, 32, 6), rtol=0.06, atol=1e-6)
 
 
 @given(
     st.sampled_from([3, FEW_CHANNELS + 1]),
-    st.tuples(st.integers(1, 9), st.integers(1, 9)),
+    st.tuples(st.sampled_from([1, 5]), st.integers(1, 9), st.integers(1, 9)),
     st.integers(1, 5),
     st.lists(st.integers(1, 4), min_size=4, max_size=4),
 )
-@example(32, (4, 4), 3, [1, 1, 2, 3])
-@example(3, (2, 2), 2, [1, 2, 3, 4])
+@example(32, (5, 4, 4), 3, [1, 1, 2, 3])
+@example(3, (1, 2, 2), 2, [1, 2, 3, 4])
 def test_merged_views_equal_separate_ones(c_in, size, kernel_size, dilations):
     views, x = DilatedViews(c_in, 8, size, kernel_size, dilations), torch.randn(2, *size, c_in)
-    assert views(x).shape == (2, (size[0] + 1) // 2, (size[1] + 1) // 2, 8)
+    assert views(x).shape == (2, size[0], (size[1] + 1) // 2, (size[2] + 1) // 2, 8)
     assert_forms_agree(views, x)
 
 
 @pytest.mark.parametrize("kernel_size", [2, 3, 4, 5])
 def test_every_view_sees_the_smallest_map(kernel_size):
-    views = DilatedViews(4, 4, (2, 2), kernel_size, (1, 2, 3, 4))
-    assert views(torch.randn(1, 2, 2, 4)).ne(0).all()
+    views = DilatedViews(4, 4, (5, 2, 2), kernel_size, (1, 2, 3, 4))
+    assert views(torch.randn(1, 5, 2, 2, 4)).ne(0).all()
 
 
 @given(st.integers(1, 20), st.integers(1, 7), st.integers(1, 7))
@@ -94,25 +94,30 @@ def test_only_the_top_experts_count_and_keep_their_shares():
 
 
 def test_the_multi_view_layer_follows_equations_3_to_18():
-    layer = scrambled(MultiViewConv(3, 32, (8, 6), 3, (1, 1, 2, 3), experts=3, top_k=2)).double()
-    x = torch.randn(4, 3, 8, 6).double()
+    layer = scrambled(MultiViewConv(3, 32, (5, 8, 6), 3, (1, 1, 2, 3), experts=3, top_k=2)).double()
+    x = torch.randn(4, 3, 5, 8, 6).double()
 
     def normalised(maps, norm):
         return F.batch_norm(maps, None, None, norm.weight, norm.bias, training=True)
 
     def mixed(maps, mixture):
-        return mixture(maps.flatten(2).movedim(2, 0)).movedim(0, 2).reshape(maps.shape)
+        return mixture(maps.flatten(3).movedim(3, 0)).movedim(0, 3).reshape(maps.shape)
 
     views = [
-        F.conv2d(F.conv2d(x, reduce[..., None, None]), kernel, stride=2, padding=rate, dilation=rate)
-        for reduce, kernel, rate in zip(layer.views.reduce, layer.views.kernels, (1, 1, 2, 3), strict=True)
+        F.conv3d(F.conv3d(x, reduce[..., None, None, None]), kernel, None, (1, 2, 2), *[(1, rate, rate)] * 2)
+        for reduce, kernel, rate in zip(
+            layer.views.reduce, layer.views.kernels.unflatten(2, (8, 3)), (1, 1, 2, 3), strict=True
+        )
     ]
     fused = normalised(torch.cat(views, 1), layer.view_norm)
-    product = mixed(fused, layer.channel_experts) * mixed(fused.mean(1, keepdim=True), layer.frame_experts)
+    by_channel, by_frame = fused.mean(2, keepdim=True), fused.mean(1, keepdim=True)
+    product = mixed(by_channel, layer.channel_experts) * mixed(by_frame, layer.frame_experts)
     y = layer.activation(normalised(product, layer.product_norm))
-    overall = layer.restore(F.silu(layer.squeeze(y.mean((2, 3)))))
-    local = normalised(F.conv2d(y, layer.pointwise.weight[..., None, None]), layer.pointwise_norm).relu()
-    expected = torch.sigmoid(overall[..., None, None] * local)
+    overall = layer.restore(F.silu(layer.squeeze(y.mean((2, 3, 4)))))
+    local = normalised(
+        F.conv3d(y, layer.pointwise.weight[..., None, None, None]), layer.pointwise_norm
+    ).relu()
+    expected = torch.sigmoid(overall[..., None, None, None] * local)
     assert_close(layer(x.movedim(1, -1)).movedim(-1, 1), 2 * expected - 1)
 
 
