@@ -22,7 +22,7 @@ HEADER = "parameters", "MACs", "FLOPs", "median ms", "95% ms", "ONNX ms"
 def _show(timer: "Timer", channels: int, samples: int, classes: int, costs: "dict[str, Cost]") -> None:
     from bearingbench.base.hardware import hardware_name
 
-    lines = [("model", *HEADER)]
+    lines: list[tuple[str, ...]] = [("model", *HEADER)]
     for name, cost in costs.items():
         counts = ["-" if count is None else f"{count:,}" for count in (cost.params, cost.macs, cost.flops)]
         times = cost.latency_ms, cost.latency_p95_ms, cost.onnx_latency_ms

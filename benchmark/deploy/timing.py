@@ -1,6 +1,6 @@
 """Time models together in PyTorch and in ONNX Runtime: those that a user names, or those of stored runs."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from importlib.util import find_spec
@@ -75,7 +75,7 @@ class Timer:
         )
 
     def costs(
-        self, builders: dict[str, Callable[[], Any]], required: Collection[str] = ()
+        self, builders: Mapping[str, Callable[[], Any]], required: Collection[str] = ()
     ) -> dict[str, Cost]:
         """By name. A model that is refused gets a note instead, unless it is `required`."""
 
