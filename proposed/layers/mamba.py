@@ -1,6 +1,7 @@
 """The Mamba block of Gu and Dao, with mamba-ssm's parameter names, initialisation and discretisation."""
 
 import math
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -63,5 +64,5 @@ class Mamba(nn.Module):
         if use_numba(conv.weight):
             from bearingbench.proposed.kernels.causal_conv import causal_conv_silu
 
-            return causal_conv_silu(u, conv.weight, conv.bias)
+            return causal_conv_silu(u, conv.weight, cast(Tensor, conv.bias))
         return F.silu(conv(u.transpose(1, 2))[..., : u.shape[1]].transpose(1, 2).contiguous())
