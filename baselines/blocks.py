@@ -38,13 +38,20 @@ def conv_norm(inputs: int, outputs: int, kernel: int, stride: int = 1, dilation:
     padding = (dilation * (kernel - 1) + 2 - stride) // 2
     conv = RowConv(inputs, outputs, kernel, stride, padding, dilation, bias=False)
     nn.init.kaiming_normal_(conv.weight, mode="fan_out", nonlinearity="relu")
-    return nn.Sequential(conv, nn.BatchNorm2d(outputs))
+    return nn.Sequential(conv, fused.BatchNorm2d(outputs))
 
 
 def conv_norm_relu(
     inputs: int, outputs: int, kernel: int, stride: int = 1, dilation: int = 1
 ) -> nn.Sequential:
-    return conv_norm(inputs, outputs, kernel, stride, dilation).append(nn.ReLU(inplace=True))
+    return nn.Sequential(
+        conv_norm(inputs, outputs, kernel, stride, dilation)[0], fused.BatchNormReLU(outputs)
+    )
+
+
+def norm_relu(channels: int, eps: float = 1e-5) -> list[nn.Module]:
+    """Two layers of a sequence, as stored weights count them. The first does the work of both."""
+    return [fused.BatchNormReLU(channels, eps), nn.Identity()]
 
 
 def halving_pool() -> nn.MaxPool2d:
@@ -65,14 +72,17 @@ class ResidualBlock(nn.Module):
         super().__init__()
         self.residual = nn.Sequential(
             conv_norm_relu(inputs, outputs, 3, stride, dilation),
-            conv_norm(outputs, outputs, 3, dilation=dilation),
-            refine or nn.Identity(),
+            (conv_norm if refine else conv_norm_relu)(outputs, outputs, 3, dilation=dilation),
+            *([refine] if refine else []),
         )
         keeps_shape = inputs == outputs and stride == 1
         self.shortcut = nn.Identity() if keeps_shape else conv_norm(inputs, outputs, 1, stride)
 
     def forward(self, rows: Tensor) -> Tensor:
-        return torch.relu_(self.residual(rows) + self.shortcut(rows))
+        if len(self.residual) > 2:
+            return torch.relu_(self.residual(rows) + self.shortcut(rows))
+        first, (conv, norm_add_relu) = self.residual
+        return norm_add_relu(conv(first(rows)), self.shortcut(rows))
 
 
 class Shrinkage(nn.Module):

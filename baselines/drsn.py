@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from bearingbench.baselines.blocks import RowConv, Shrinkage, average, pad_same
+from bearingbench.baselines.blocks import RowConv, Shrinkage, average, norm_relu, pad_same
 
 WIDTHS, UNITS = (4, 8, 16), 4  # so many units of each width, the first of which halves the length
 
@@ -22,11 +22,9 @@ class ShrinkageUnit(nn.Module):
         super().__init__()
         self.halves, self.new_channels = halves, outputs - inputs
         self.residual = nn.Sequential(
-            nn.BatchNorm2d(inputs),
-            nn.ReLU(inplace=True),
+            *norm_relu(inputs),
             HalvingConv(inputs, outputs) if halves else RowConv(inputs, outputs, 3, padding=1),
-            nn.BatchNorm2d(outputs),
-            nn.ReLU(inplace=True),
+            *norm_relu(outputs),
             RowConv(outputs, outputs, 3, padding=1),
             Shrinkage(outputs),
         )
@@ -46,7 +44,7 @@ class DRSN(nn.Module):
         for inputs, outputs in zip((WIDTHS[0], *WIDTHS), WIDTHS, strict=False):
             self.features.append(ShrinkageUnit(inputs, outputs, halves=True))
             self.features.extend(ShrinkageUnit(outputs, outputs, halves=False) for _ in range(UNITS - 1))
-        self.features.extend([nn.BatchNorm2d(WIDTHS[-1]), nn.ReLU(inplace=True)])
+        self.features.extend(norm_relu(WIDTHS[-1]))
         self.head = nn.Linear(WIDTHS[-1], num_classes)
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:

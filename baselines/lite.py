@@ -5,9 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bearingbench.baselines import fused
-from bearingbench.baselines.blocks import RowConv, average, pad_same
+from bearingbench.baselines.blocks import RowConv, average, norm_relu, pad_same
 
 WIDTH, KERNELS = 32, (40, 20, 10)
+EPSILON = 1e-3  # of the batch norms, as in Keras
 
 
 def fixed_filters() -> list[Tensor]:
@@ -55,35 +56,17 @@ class Stem(nn.Module):
         return torch.cat(learned + fixed, -1).permute(0, 3, 1, 2)
 
 
-class DilatedDepthwise(RowConv):
-    """It keeps the length. A CPU trains it far sooner on lines of `dilation` samples, without dilation."""
-
-    def __init__(self, channels: int, kernel: int, dilation: int) -> None:
-        super().__init__(channels, channels, kernel, dilation=dilation, bias=False, groups=channels)
-
-    def forward(self, rows: Tensor) -> Tensor:
-        length, dilation = rows.shape[-1], self.dilation[1]
-        zeros = dilation * (self.kernel_size[1] - 1)
-        if not fused.is_fused(rows):
-            return super().forward(pad_same(rows, zeros + 1))
-        padded = F.pad(rows.permute(0, 2, 3, 1), (0, 0, zeros // 2, zeros - zeros // 2 + -length % dilation))
-        lines = padded.reshape(len(rows), -1, dilation, self.groups).permute(0, 3, 1, 2)
-        filtered = F.conv2d(lines, self.weight.mT, groups=self.groups).permute(0, 2, 3, 1).flatten(1, 2)
-        return (filtered[:, :length] if length % dilation else filtered)[:, None].permute(0, 3, 1, 2)
-
-
-def _norm_relu(channels: int) -> list[nn.Module]:
-    return [nn.BatchNorm2d(channels, eps=1e-3), nn.ReLU(inplace=True)]
-
-
 class LITE(nn.Module):
     def __init__(self, num_classes: int, in_channels: int = 1) -> None:
         super().__init__()
         stem = Stem(in_channels)
-        self.features = nn.Sequential(stem, *_norm_relu(stem.outputs))
+        self.features = nn.Sequential(stem, *norm_relu(stem.outputs, EPSILON))
         for inputs, kernel, dilation in (stem.outputs, 20, 2), (WIDTH, 10, 4):
-            separable = DilatedDepthwise(inputs, kernel, dilation), RowConv(inputs, WIDTH, 1, bias=False)
-            self.features.extend([*separable, *_norm_relu(WIDTH)])
+            padding = dilation * (kernel - 1) // 2
+            depthwise = RowConv(inputs, inputs, kernel, 1, padding, dilation, bias=False, groups=inputs)
+            self.features.extend(
+                [depthwise, RowConv(inputs, WIDTH, 1, bias=False), *norm_relu(WIDTH, EPSILON)]
+            )
         self.head = nn.Linear(WIDTH, num_classes)
         nn.init.zeros_(self.head.bias)
         for weight in self.parameters():

@@ -34,8 +34,7 @@ class LongConv(RowConv):
 def _stage(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(
         LongConv(inputs, outputs),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(inplace=True),
+        fused.BatchNormReLU(outputs),
         fused.Dropout(0.5),
         halving_pool(),
     )

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from bearingbench.baselines import fused
 from bearingbench.baselines.blocks import RowConv, halving_pool
 from bearingbench.nn.checks import require_window
 
@@ -30,7 +31,7 @@ class QuadraticConv(nn.Module):
 
 def _stage(inputs: int, outputs: int, kernel: int = 3, stride: int = 1, padding: int = 1) -> nn.Sequential:
     conv = QuadraticConv(inputs, outputs, kernel, stride, padding)
-    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True), halving_pool())
+    return nn.Sequential(conv, fused.BatchNormReLU(outputs), halving_pool())
 
 
 class QCNN(nn.Module):

@@ -3,10 +3,11 @@
 import timm
 import torch
 from timm.layers import SplitAttn
+from timm.models.resnest import ResNestBottleneck
 from torch import Tensor, nn
 
 from bearingbench.baselines.blocks import average
-from bearingbench.baselines.fused import is_fused
+from bearingbench.baselines.fused import fuse_batch_norms, is_fused
 from bearingbench.baselines.images import ImageNetwork
 from bearingbench.nn.checks import require_choice
 
@@ -26,6 +27,15 @@ class FusedSplitAttention(SplitAttn):
         return torch.add(*weighted.chunk(2, -1)).permute(0, 3, 1, 2)
 
 
+class FusedBottleneck(ResNestBottleneck):
+    """timm's block, whose last batch norm adds the shortcut before its ReLU."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.conv2(self.bn1(self.conv1(x)))
+        y = self.conv3(y if self.avd_last is None else self.avd_last(y))
+        return self.bn3(y, x if self.downsample is None else self.downsample(x))
+
+
 def resnest(
     num_classes: int,
     window: int = 1024,
@@ -38,4 +48,7 @@ def resnest(
     for layer in backbone.modules():
         if type(layer) is SplitAttn:
             layer.__class__ = FusedSplitAttention
+        elif type(layer) is ResNestBottleneck:
+            layer.__class__ = FusedBottleneck
+    fuse_batch_norms(backbone)
     return ImageNetwork(backbone, window, image)

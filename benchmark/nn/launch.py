@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 import torch
 from llvmlite import ir
+from numba.np.arrayobj import np_cfarray
 from torch import Tensor
 
 from bearingbench.nn import simd
@@ -85,6 +87,24 @@ def share(jobs: int, parts: int, part: int) -> range:
 def floats(*shape: int) -> Tensor:
     """Room for a kernel's results or scratch work."""
     return torch.empty(shape, dtype=torch.float32, device="cpu")
+
+
+# A tensor takes microseconds to become an array. A kernel that is called very often takes its address,
+# with one of these for its type, and calls `array_at`. The caller answers for layout and lifetime.
+LIKE = {torch.float32: np.empty(0, np.float32), torch.bfloat16: np.empty(0, np.int16)}
+
+
+@simd.intrinsic
+def array_at(_: Any, like: Any, address: Any, shape: Any) -> Any:
+    """`numba.carray`, which itself needs reference counts."""
+    pointer, sizes = numba.types.CPointer(like.dtype), numba.types.UniTuple(numba.intp, len(shape))
+    array = numba.types.Array(like.dtype, len(shape), "C")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = builder.inttoptr(values[1], context.get_value_type(pointer))
+        return np_cfarray(context, builder, array(pointer, sizes), (data, values[2]))
+
+    return array(like, address, sizes), generate
 
 
 @simd.intrinsic

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from bearingbench.dsp import familiarity
 from bearingbench.methods.batch import Batch
+from bearingbench.nn.linear import fuse_linear_layers
 from bearingbench.protocols.corpus import Corpus
 from bearingbench.records.schema import TrainingLog
 from bearingbench.training import contract
@@ -59,6 +60,7 @@ class Network(Learner):
     def __init__(self, model: Any, job: Job, corpus: Corpus) -> None:
         super().__init__(model.to(job.device), job, corpus)
         self.device = job.device
+        fuse_linear_layers(model)
 
     def check(self) -> None:
         contract.check_module(self.model, self.job, lambda: contract.require_learning(self.model, self.job))

@@ -14,6 +14,16 @@ from bearingbench.methods.plain import own_optimizer
 from bearingbench.protocols.schema import Recipe
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8  # AdamW's, as in torch.optim
+CHANNELS_LAST = 0, 2, 3, 1
+
+
+class _State:
+    """The kernels copy whatever is not contiguous, so they get a channels-last weight permuted."""
+
+    def __init__(self, weight: Tensor) -> None:
+        self.is_channels_last = weight.ndim == 4 and not weight.is_contiguous()
+        shape = weight.permute(CHANNELS_LAST).shape if self.is_channels_last else weight.shape
+        self.steps, self.mean, self.square = 0, weight.new_zeros(shape), weight.new_zeros(shape)
 
 
 class CpuOptimizer:
@@ -21,9 +31,7 @@ class CpuOptimizer:
 
     def __init__(self, groups: list[dict[str, Any]], recipe: Recipe) -> None:
         self.param_groups, self.recipe = groups, recipe
-        self.steps: dict[int, int] = defaultdict(int)  # these three by a weight's id
-        self.means: dict[int, Tensor] = {}
-        self.squares: dict[int, Tensor] = {}
+        self.states: dict[int, _State] = {}  # by a weight's id
 
     def zero_grad(self) -> None:
         for group in self.param_groups:
@@ -36,28 +44,25 @@ class CpuOptimizer:
         for group in self.param_groups:
             alike = defaultdict(list)
             for weight in group["params"]:
-                if weight.grad is not None:
-                    self.steps[id(weight)] += 1
-                    alike[self.steps[id(weight)]].append(weight)
-            for step, weights in alike.items():
-                update(weights, step, lr=group["lr"], weight_decay=group["weight_decay"], maximize=False)
+                if (gradient := weight.grad) is not None:
+                    state = self.states.get(id(weight)) or self.states.setdefault(id(weight), _State(weight))
+                    state.steps += 1
+                    if state.is_channels_last:
+                        weight, gradient = weight.permute(CHANNELS_LAST), gradient.permute(CHANNELS_LAST)
+                    alike[state.steps].append((weight, gradient, state.mean, state.square))
+            for step, rows in alike.items():
+                settings = {"lr": group["lr"], "weight_decay": group["weight_decay"], "maximize": False}
+                update(step, *zip(*rows, strict=True), **settings)
 
-    def _adamw(self, weights: list[Any], step: int, **settings: Any) -> None:
-        state = _state(self.means, weights, step), _state(self.squares, weights, step), []
-        steps = [torch.tensor(step, dtype=torch.float32)] * len(weights)
+    def _adamw(self, step: int, *tensors: Any, **settings: Any) -> None:
+        steps = [torch.tensor(step, dtype=torch.float32)] * len(tensors[0])
         settings.update(beta1=BETAS[0], beta2=BETAS[1], eps=EPSILON, amsgrad=False)
-        torch._fused_adamw_(weights, [weight.grad for weight in weights], *state, steps, **settings)
+        weights, gradients, means, squares = tensors
+        torch._fused_adamw_(weights, gradients, means, squares, [], steps, **settings)
 
-    def _sgd(self, weights: list[Any], step: int, **settings: Any) -> None:
-        means = _state(self.means, weights, step) if self.recipe.momentum else []
+    def _sgd(self, step: int, weights: Any, gradients: Any, means: Any, _: Any, **settings: Any) -> None:
         settings.update(momentum=self.recipe.momentum, dampening=0, nesterov=False, is_first_step=False)
-        torch._fused_sgd_(weights, [weight.grad for weight in weights], means, **settings)
-
-
-def _state(kept: dict[int, Tensor], weights: list[Tensor], step: int) -> list[Tensor]:
-    if step == 1:
-        kept.update({id(weight): torch.zeros_like(weight) for weight in weights})
-    return [kept[id(weight)] for weight in weights]
+        torch._fused_sgd_(weights, gradients, means if self.recipe.momentum else [], **settings)
 
 
 def make_optimizer(

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from bearingbench.methods.batch import Batch
-from bearingbench.methods.plain import Method
+from bearingbench.methods.plain import Method, has_own_loss, has_own_optimizer
 from bearingbench.protocols.schema import Recipe
 from bearingbench.training.optimizers import make_optimizer
 
@@ -30,6 +30,13 @@ def schedule_factor(schedule: str, progress: float) -> float:
     return cosine(1, 0, (progress - WARM_UP_SHARE) / (1 - WARM_UP_SHARE))
 
 
+def _lay_out_weights(model: nn.Module) -> None:
+    """A layer with a `weight_layout` would otherwise copy its weights into that, and its gradients back."""
+    for layer in model.modules():
+        if layout := getattr(layer, "weight_layout", None):
+            layer.to(memory_format=layout)  # type: ignore[call-overload]
+
+
 class Stepper:
     """Trains a model one batch at a time. Plain training never waits for the device."""
 
@@ -37,6 +44,10 @@ class Stepper:
         self, model: nn.Module, method: Method, recipe: Recipe, learning_rate: float, device: str, bf16: bool
     ) -> None:
         self.model, self.method, self.device, self.bf16 = model, method, device, bf16
+        if device == "cpu" and not (
+            has_own_loss(model) or has_own_optimizer(model) or method.overrides("loss")
+        ):
+            _lay_out_weights(model)  # others' code might expect contiguous ones
         # A method's layers get an optimiser of their own, since the model's may be of any kind.
         trained = [model, method] if any(weight.requires_grad for weight in method.parameters()) else [model]
         self.optimizers = [make_optimizer(module, recipe, learning_rate) for module in trained]

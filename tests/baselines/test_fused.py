@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from bearingbench.baselines import fused
 from bearingbench.baselines.liconvformer import BroadcastAttention
-from bearingbench.baselines.lite import DilatedDepthwise, Stem
+from bearingbench.baselines.lite import Stem
 from bearingbench.baselines.mscnn import LongConv
 from bearingbench.baselines.resnest import FusedSplitAttention
 from bearingbench.nn import fusion
@@ -48,11 +48,6 @@ def test_convolution(size, kernel, stride, groups, bias, batch):
 @given(length=st.integers(1, 300))
 def test_long_convolution(length):
     assert_same_as_plain(LongConv(16, 3), 2, 16, 1, length)
-
-
-@given(length=st.integers(1, 60), kernel=st.sampled_from([10, 20]), dilation=st.sampled_from([2, 4]))
-def test_dilated_depthwise_convolution(length, kernel, dilation):
-    assert_same_as_plain(DilatedDepthwise(3, kernel, dilation), 2, 3, 1, length)
 
 
 @pytest.mark.parametrize(("channels", "length"), [(1, 101), (3, 4)])
