@@ -24,6 +24,8 @@ AS_STORED = {
 @pytest.fixture(autouse=True)
 def in_a_copy(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "copy"))
+    # The upgrade step of CHANGELOG.md, by which a command finds runs of the earlier default recipe.
+    Path("demo.toml").write_text('extends = "demo"\nrecipe.selection = "macro-f1"')
 
 
 def assert_stored_scores(frame, columns):
@@ -57,10 +59,10 @@ def test_the_same_commands_train_nothing_and_add_no_trial():
         return {study.study_name: study.n_trials for study in optuna.get_all_study_summaries(storage)}
 
     before = weight_times(Path("runs")), trials()
-    bb.run("demo", "wdcnn,stored-net", **AS_STORED)
-    bb.ablate("ablation.toml", **AS_STORED)
-    bb.sensitivity("stored-net", "demo", **AS_STORED)
-    bb.tune("demo", "stored-net", trials=2, **AS_STORED)
+    bb.run("demo.toml", "wdcnn,stored-net", **AS_STORED)
+    bb.ablate("ablation.toml", "demo.toml", **AS_STORED)
+    bb.sensitivity("stored-net", "demo.toml", **AS_STORED)
+    bb.tune("demo.toml", "stored-net", trials=2, **AS_STORED)
     assert (weight_times(Path("runs")), trials()) == before
     assert list(trials().values()) == [2, 2]
     assert_stored_scores(bb.load_results("runs"), lambda _: ["run", "snr_db", "accuracy", "macro_f1"])
@@ -72,7 +74,7 @@ def test_stored_weights_score_as_they_did():
         path = Path(f"runs/records/{run.id}.json")
         path.write_text(json.dumps(json.loads(path.read_text()) | {"evaluations": []}))
     before = weight_times(Path("runs"))
-    frame = bb.run("demo", "wdcnn,stored-net", **AS_STORED)
+    frame = bb.run("demo.toml", "wdcnn,stored-net", **AS_STORED)
     assert weight_times(Path("runs")) == before
     for row in frame.itertuples():
         (score,) = (score for score in stored[row.run].evaluations if score.snr_db == row.snr_db)
