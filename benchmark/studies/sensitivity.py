@@ -84,7 +84,9 @@ def _add_trials(search: Search, design: str, trials: int) -> None:
 def _next_level(search: Search) -> float | None:
     """One more step beyond the end at which the best trial lies. Of equal scores, an inner one is best."""
     ((name, default),) = search.space.defaults.items()
-    scores = {trial.changes.get(name, default): trial.score or 0.0 for trial in search.trials}
+    scores: dict[Any, float] = {
+        trial.changes.get(name, default): trial.score or 0.0 for trial in search.trials
+    }
     levels, listed = sorted(scores), sorted(search.space.levels(name))
     for end, others, step in (
         (levels[0], levels[1:], listed[0] / listed[1]),
