@@ -39,30 +39,22 @@ class Unit(nn.Sequential):
     def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1) -> None:
         super().__init__(RowConv(inputs, outputs, kernel, stride), nn.BatchNorm2d(outputs), MetaAcon(outputs))
 
-    def forward(self, rows: Tensor) -> Tensor:
-        return self.fused(rows) if fusion.use_numba(self[0].weight) else super().forward(rows)
+    def forward(self, rows: Tensor, pooled: bool = False) -> Tensor:
+        if dtype := fusion.kernel_dtype(rows, next(self.parameters())):
+            from bearingbench.baselines.acon_unit import fused_unit
 
-    def fused(self, rows: Tensor, pooled: bool = False) -> Tensor:
-        from bearingbench.baselines.acon_kernels import activate, normalise
-
-        conv, norm, acon = self
-        # The convolution's bias only moves the means, so it needs no pass of its own.
-        rows = F.conv2d(rows.to(memory_format=torch.channels_last), conv.weight, None, conv.stride)
-        *normalised, averages = normalise(rows, conv.bias, norm.weight, norm.bias, norm)
-        with torch.autocast("cpu", enabled=False):  # too small to repay the casts
-            beta = acon.beta(averages)
-        return activate(*normalised, acon.p1, acon.p2, beta, pooled)
+            return fused_unit(self, rows, dtype, pooled)
+        rows = super().forward(rows)
+        return F.max_pool2d(rows, (1, 2)) if pooled else rows
 
 
 class Path(nn.Sequential):
-    """Units and halving pools. A fused unit does the pooling that follows it."""
+    """Units and halving pools. A unit does the pooling that follows it, which saves a pass."""
 
     def forward(self, rows: Tensor) -> Tensor:
-        if not fusion.use_numba(next(self.parameters())):
-            return super().forward(rows)
         for layer, following in pairwise([*self, None]):
             if isinstance(layer, Unit):
-                rows = layer.fused(rows, pooled=isinstance(following, nn.MaxPool2d))
+                rows = layer(rows, pooled=isinstance(following, nn.MaxPool2d))
         return rows
 
 
@@ -73,7 +65,7 @@ class Attention(nn.Module):
         self.expand = RowConv(6, channels, 1)
 
     def forward(self, rows: Tensor) -> Tensor:
-        with_peaks = torch.cat([rows, rows.amax(-1, keepdim=True)], dim=-1)
+        with_peaks = torch.cat([rows, F.max_pool2d(rows, (1, rows.shape[-1]))], dim=-1)
         return rows * self.expand(self.squeeze(with_peaks)[..., :-1]).sigmoid()
 
 
@@ -83,15 +75,11 @@ class BiGRU(nn.GRU):
 
     def forward(self, steps: Tensor) -> Tensor:  # type: ignore[override]
         """The states of both directions, as (batch, steps, 2 × width)."""
-        if not fusion.use_numba(self.weight_hh_l0):
-            return super().forward(steps)[0]
+        if dtype := fusion.kernel_dtype(steps, next(self.parameters())):
+            from bearingbench.baselines.gru_kernels import fused_gru
 
-        from bearingbench.baselines.gru_kernels import recurrence
-
-        w_input, w_state, b_input, b_state = map(torch.cat, zip(*self.all_weights, strict=True))
-        shape = 2, 3, self.hidden_size  # directions, gates
-        given = F.linear(steps, w_input, b_input).unflatten(2, shape)
-        return recurrence(given, w_state.unflatten(0, shape), b_state.view(shape)).flatten(2)
+            return fused_gru(self, dtype, steps, *self.parameters())
+        return super().forward(steps)[0]
 
 
 class DCABiGRU(nn.Module):

@@ -1,16 +1,18 @@
-"""The recurrence of a bidirectional GRU as numba kernels. Its three gates are reset, update and candidate.
+"""A bidirectional GRU whose recurrence is a numba kernel each way.
 
+Its three gates are reset, update and candidate.
 `states` is (batch, steps + 2, direction, width), with zeros before the first step and after the last.
 """
 
+from itertools import chain
 from typing import Any
 
 import torch
 from numpy import ndarray
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from bearingbench.nn.launch import Kernel, floats, parts_for, share
+from bearingbench.nn.second_order import layer_gradients
 from bearingbench.nn.simd import LANES, fill, load, sigmoid, store
 from bearingbench.nn.untracked import applied
 
@@ -71,28 +73,44 @@ def _backward(
                     store(carried, (b, d, c), load(carried, (b, d, c)) + first + second + third)
 
 
-class _Recurrence(torch.autograd.Function):
+class _GRU(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, given: Tensor, weights: Tensor, biases: Tensor) -> Tensor:
-        batch, steps, _, _, width = given.shape
+    def forward(ctx: Any, layer: Any, dtype: torch.dtype, x: Tensor, *weights: Tensor) -> Tensor:
+        w_input, w_state, b_input, b_state = (torch.cat(weights[index::4]) for index in range(4))
+        (batch, steps, _), width = x.shape, layer.hidden_size
+        inputs, w_input, w_state = (
+            x.to(dtype).flatten(0, 1),
+            w_input.to(dtype),
+            w_state.view(2, 3, width, width),
+        )
+        given = torch.addmm(b_input.to(dtype), inputs, w_input.T).view(batch, steps, 2, 3, width)
         states, gates = floats(batch, steps + 2, 2, width).zero_(), floats(batch, steps, 2, 4, width)
-        _forward(given, weights.permute(0, 3, 1, 2).contiguous(), biases, states, gates, parts_for(batch))
-        ctx.save_for_backward(weights, states, gates)
-        ctx.dtype = given.dtype
-        return states[:, 1:-1].contiguous()
+        by_input = w_state.permute(0, 3, 1, 2).contiguous()
+        _forward(given, by_input, b_state.view(2, 3, width), states, gates, parts_for(batch))
+        ctx.save_for_backward(x, *weights, inputs, w_input, w_state, states, gates)
+        ctx.layer = layer
+        return states[:, 1:-1].flatten(2).clone()
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        (weights, states, gates), (batch, steps, _, width) = ctx.saved_tensors, d_states.shape
-        d_given = states.new_empty((batch, steps, 2, 3, width), dtype=ctx.dtype)
-        d_products, carried = floats(2, batch, steps, 3, width), floats(batch, 2, width).zero_()
-        _backward(weights, states, gates, d_states, d_given, d_products, carried, parts_for(batch))
+    def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
+        *arguments, inputs, w_input, w_state, states, gates = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return None, None, *layer_gradients(ctx.layer, arguments, d_y)
+        batch, steps, _, _, width = gates.shape
+        d_given, d_products = inputs.new_empty(batch, steps, 2, 3, width), floats(2, batch, steps, 3, width)
+        d_states, carried = d_y.unflatten(2, (2, width)), floats(batch, 2, width).zero_()
+        _backward(w_state, states, gates, d_states, d_given, d_products, carried, parts_for(batch))
+        d_given, d_products = d_given.view(batch * steps, -1), d_products.view(2, batch * steps, -1)
         before = torch.stack([states[:, :-2, 0], states[:, 2:, 1]]).flatten(1, 2)
-        d_weights = d_products.view(2, batch * steps, -1).mT @ before
-        return d_given, d_weights.view_as(weights), d_products.sum((1, 2))
+        by_direction = zip(
+            (d_given.T @ inputs).chunk(2),
+            d_products.to(inputs.dtype).mT @ before.to(inputs.dtype),
+            d_given.sum(0).chunk(2),
+            d_products.sum(1),
+            strict=True,
+        )
+        return None, None, (d_given @ w_input).view(batch, steps, -1), *chain(*by_direction)
 
 
-# Takes the inputs' share of each gate (batch, steps, direction, gate, width), and the states' weights
-# (direction, gate, width, width) and biases (direction, gate, width). Gives (batch, steps, direction, width).
-recurrence = applied(_Recurrence)
+# Takes the layer, the precision of its products with whole sequences, its input and its parameters.
+fused_gru = applied(_GRU)

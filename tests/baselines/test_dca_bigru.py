@@ -47,7 +47,7 @@ def test_a_unit_in_bfloat16():
 
 
 def test_a_unit_relearns_its_statistics():
-    fused, plain, batches = unit(6, True), unit(6, True), 100 + torch.randn(3, 4, 3, 1, 20)
+    fused, plain, batches = unit(6, True), unit(6, True), 100 + torch.randn(3, 8, 3, 1, 20)
     with relearning_statistics(fused), relearning_statistics(plain):
         for batch in batches:
             fused(batch)
@@ -57,7 +57,7 @@ def test_a_unit_relearns_its_statistics():
 
 
 @settings(max_examples=10)
-@given(st.integers(1, 3), st.integers(1, 9), st.sampled_from([5, 40, 64]))
+@given(st.integers(8, 11), st.integers(1, 9), st.sampled_from([5, 40, 64]))
 def test_the_gru(batch, steps, width):
     torch.manual_seed(0)
     assert_forms_agree(BiGRU(7, width), torch.randn(batch, steps, 7))
@@ -65,10 +65,22 @@ def test_the_gru(batch, steps, width):
 
 def test_the_gru_in_bfloat16():
     torch.manual_seed(0)
-    assert_forms_agree(BiGRU(7, 64), torch.randn(3, 30, 7), 0.03, BFLOAT16)
+    assert_forms_agree(BiGRU(7, 64), torch.randn(8, 30, 7), 0.03, BFLOAT16)
 
 
 @pytest.mark.parametrize(("window", "channels"), [(64, 1), (103, 2)])
 def test_the_whole_network(window, channels):
     torch.manual_seed(0)
     assert_same_outcome(DCABiGRU(3, window, channels), torch.randn(8, channels, window), 1e-3)
+
+
+class Slopes(DCABiGRU):
+    """Its output is a gradient."""
+
+    def forward(self, windows):
+        return torch.autograd.grad(super().forward(windows).square().sum(), windows, create_graph=True)[0]
+
+
+def test_gradients_have_gradients():
+    torch.manual_seed(0)
+    assert_same_outcome(Slopes(3, 64), torch.randn(8, 1, 64), 1e-3)
