@@ -14,8 +14,8 @@ def _stage(inputs: int, outputs: int, kernel: int, stride: int = 1, padding: int
     return nn.Sequential(
         nn.Conv1d(inputs, outputs, kernel, stride, padding),
         nn.BatchNorm1d(outputs),
+        nn.MaxPool1d(2),  # the paper pools after the ReLU, which gives the same with more work
         nn.ReLU(inplace=True),
-        nn.MaxPool1d(2),
     )
 
 
@@ -44,10 +44,8 @@ class WDCNN(nn.Module):
     def forward(self, windows: Tensor) -> Tensor:
         if fusion.plain or not windows.is_cpu:
             return self.head(self.features(windows))
-        *stages, flatten = self.features
-        # Pooling before the ReLU gives the same, and halves its work.
-        layers = [layer for conv, norm, relu, pool in stages for layer in (conv, norm, pool, relu)]
-        return self.head(flatten(run_channels_last(layers, windows)))
+        layers = [layer for stage in self.features for layer in stage.children()]
+        return self.head(run_channels_last(layers, windows).flatten(1))
 
     def adapt(self, batches: Iterable[Tensor]) -> None:
         """AdaBN: replace every batch norm's statistics by those of `batches`. No weight changes."""

@@ -21,7 +21,7 @@ def run_channels_last(layers: Iterable[Any], signals: Tensor) -> Tensor:
         elif isinstance(layer, nn.BatchNorm1d):
             image = _batch_norm(layer, image)
         elif isinstance(layer, nn.MaxPool1d):
-            image = torch.max_pool2d(image, (1, layer.kernel_size))
+            image = _pool(layer, image)
         else:
             image = layer(image)
     return image.squeeze(0).transpose(0, 1)
@@ -33,6 +33,10 @@ def _convolve(layer: Any, image: Tensor) -> Tensor:
         return torch.conv2d(image, layer.weight.unsqueeze(2), layer.bias, (1, stride), (0, padding))
     patches = F.pad(image.squeeze(1), (padding, padding)).unfold(2, kernel, stride).contiguous()
     return F.linear(patches, layer.weight.squeeze(1), layer.bias).permute(0, 3, 1, 2)
+
+
+def _pool(layer: Any, image: Tensor) -> Tensor:
+    return torch.max_pool2d(image, (1, layer.kernel_size), (1, layer.stride))
 
 
 def _batch_norm(layer: Any, image: Tensor) -> Tensor:
