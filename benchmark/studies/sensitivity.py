@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from bearingbench.base.errors import UserError, unknown_name
 from bearingbench.records.store import Results
