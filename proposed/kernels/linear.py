@@ -81,7 +81,7 @@ class _Linear(torch.autograd.Function):
 _linear = applied(_Linear)
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def small_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """F.linear on (batch, length, features), in float32."""
     (batch, length, features), (outputs, inputs) = x.shape, weight.shape
     if min(batch * length, outputs) < ROWS or features != inputs or x.dtype is not weight.dtype:

@@ -1,18 +1,15 @@
 """Batch norm and ReLU as one layer."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bearingbench.nn import fusion
-from bearingbench.nn.batch_norms import track
 
 
 class BatchNormReLU(nn.BatchNorm1d):
     """On (batch, channels, length). The fused forms keep channels last in memory."""
 
-    running_mean: Tensor
-    running_var: Tensor
+    relu = True  # tells the kernel
 
     def __init__(self, channels: int) -> None:
         super().__init__(channels)
@@ -21,15 +18,9 @@ class BatchNormReLU(nn.BatchNorm1d):
         if fusion.plain:
             return F.relu(super().forward(x))
         batch, channels, length = x.shape
-        if not fusion.use_numba(self.weight) or batch * length < 2:
-            return F.relu(super().forward(x.mT.flatten(0, 1))).view(batch, length, channels).mT
+        if channels == self.num_features and fusion.suits_kernels(x, self.weight):
+            from bearingbench.nn.norm_relu import norm_relu
 
-        from bearingbench.proposed.kernels.batch_norm import moments, norm_relu
-        from bearingbench.proposed.kernels.precision import stored
-
-        x, mean, variance = stored(x.mT), self.running_mean, self.running_var
-        if self.training:
-            with torch.no_grad():
-                mean, variance = moments(x)
-            track(self, mean, variance, batch * length)
-        return norm_relu(x, self.weight, self.bias, mean, (variance + self.eps).rsqrt_(), self.training).mT
+            image = x.mT.unsqueeze(1).permute(0, 3, 1, 2)  # by this way round, it counts as channels last
+            return norm_relu(self, image, None).permute(0, 2, 3, 1).squeeze(1).mT
+        return F.relu(super().forward(x.mT.flatten(0, 1))).view(batch, length, channels).mT

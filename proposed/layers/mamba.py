@@ -8,9 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bearingbench.nn.fusion import use_numba
+from bearingbench.nn.linear import linear
 from bearingbench.proposed.scan import gated_scan
 
-# The linear kernel gains on BLAS only where many steps share a small matrix.
+# kernels/linear.py gains on the general routines only where many steps share a small matrix.
 MOST_WEIGHTS, FEWEST_STEPS = 2**15, 256
 
 
@@ -19,14 +20,17 @@ class Projection(nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         weight = self.weight
-        suits = (
-            use_numba(weight) and x.shape[0] * x.shape[1] >= FEWEST_STEPS and weight.numel() <= MOST_WEIGHTS
-        )
-        if not suits or torch.is_autocast_enabled("cpu"):
+        if weight.numel() > MOST_WEIGHTS:
+            return linear(x, weight, self.bias)
+        if (
+            not use_numba(weight)
+            or x.shape[0] * x.shape[1] < FEWEST_STEPS
+            or torch.is_autocast_enabled("cpu")
+        ):
             return F.linear(x, weight, self.bias)
-        from bearingbench.proposed.kernels.linear import linear
+        from bearingbench.proposed.kernels.linear import small_linear
 
-        return linear(x, weight, self.bias)
+        return small_linear(x, weight, self.bias)
 
 
 class Mamba(nn.Module):

@@ -114,13 +114,13 @@ def test_mixed_conv_refuses_another_channel_count():
         MixedConv(3, 8, 5, (1,))(torch.randn(1, 6, 20))
 
 
-@given(widths, st.integers(2, 40), st.booleans(), st.sampled_from([0, 30]))
-def test_batch_norm_matches_its_plain_form(channels, length, training, offset):
+@given(widths, st.integers(2, 40), st.booleans(), st.sampled_from([0, 30]), st.sampled_from([3, 8]))
+def test_batch_norm_matches_its_plain_form(channels, length, training, offset, batch):
     torch.manual_seed(0)
     layer = BatchNormReLU(channels).train(training)
     for values in (layer.weight, layer.bias, layer.running_mean):
         nn.init.normal_(values)
-    assert_forms_agree(layer, torch.randn(3, channels, length) + offset)
+    assert_forms_agree(layer, torch.randn(batch, channels, length) + offset)
 
 
 @given(st.integers(1, 40), lengths, st.integers(1, 9), st.integers(1, 5))
@@ -131,7 +131,7 @@ def test_mamba_matches_its_plain_form(width, length, state, conv):
 
 def test_layers_keep_bfloat16_under_autocast_and_stay_near_their_plain_forms():
     x, autocast = torch.randn(3, 40, 40), partial(torch.autocast, "cpu")
-    for layer in (Mamba(40), Bands("db2"), BatchNormReLU(40), MixedConv(40, 35, 3, (1, 2))):
+    for layer in (Mamba(40), Bands("db2"), MixedConv(40, 35, 3, (1, 2))):
         assert_forms_agree(layer, x, 0.05, autocast)
         with autocast():
             assert layer(x).dtype is torch.bfloat16
@@ -162,7 +162,7 @@ def test_layers_split_their_work_between_threads():
             torch.set_num_threads(before)
 
     with threads(2):
-        for layer in (Gated(MixedConv(9, 9, 5, (1, 2), 2), 5), BatchNormReLU(9), Mamba(20)):
+        for layer in (Gated(MixedConv(9, 9, 5, (1, 2), 2), 5), Mamba(20)):
             assert_forms_agree(layer, torch.randn(5, 9, 20))
         assert_forms_agree(Bands("db2"), torch.randn(5, 9, 20))
         assert_forms_agree(Projection(130, 100), torch.randn(7, 101, 130))

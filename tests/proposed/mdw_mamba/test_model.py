@@ -30,7 +30,7 @@ VARIANTS = [
 
 def build(**options):
     torch.manual_seed(0)
-    return MDWMamba(4, width=12, **options), torch.randn(3, options.get("in_channels", 1), 150)
+    return MDWMamba(4, width=12, **options), torch.randn(8, options.get("in_channels", 1), 150)
 
 
 @pytest.mark.parametrize(("options", "parameters"), [({}, 262_338), ({"gate": "branch"}, 255_882)])
@@ -55,7 +55,7 @@ def test_each_output_channel_takes_its_own_mix_of_the_branches():
 @pytest.mark.parametrize("gate_input", ["mean", "magnitude"])
 def test_only_magnitudes_show_the_first_gate_a_centred_window(gate_input):
     model, x = build(channels=["raw"], gate_input=gate_input)
-    x = (x - x.mean(-1, keepdim=True)) * torch.tensor([1, 2, 4])[:, None, None]
+    x = (x - x.mean(-1, keepdim=True)) * torch.arange(1, 9)[:, None, None]
     assert (model.blocks[0].gate(x).std(0).max() > 1e-4) == (gate_input == "magnitude")
 
 
@@ -112,7 +112,7 @@ def test_training_follows_the_plain_form_step_by_step():
             with torch.inference_mode():
                 model.eval()(x)
             optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(model.train()(x), torch.arange(3)).backward()
+            torch.nn.functional.cross_entropy(model.train()(x), torch.arange(8) % 4).backward()
             optimizer.step()
         return model.eval()(x)
 
@@ -161,7 +161,7 @@ from bearingbench.nn import simd
 from bearingbench.proposed.mdw_mamba import MDWMamba
 assert (simd.LANES, simd.HAS_BFLOAT16) == (16, False)
 torch.manual_seed(0)
-assert_forms_agree(MDWMamba(4, width=20), torch.randn(3, 1, 150), 2e-4)
+assert_forms_agree(MDWMamba(4, width=20), torch.randn(8, 1, 150), 2e-4)
 """
 
 
