@@ -14,7 +14,7 @@ from bearingbench.running.runner import Runner
 from bearingbench.studies.registry import is_study, load_study_for, study_names
 from bearingbench.studies.schema import MOST_TRIALS, Sensitivity, require_trials
 from bearingbench.studies.search import Search, advance, effective_options, for_trials
-from bearingbench.studies.space import DIGITS
+from bearingbench.studies.space import DIGITS, Point
 from bearingbench.tracking.optuna import quiet_optuna
 from bearingbench.zoo.entry import ModelEntry
 from bearingbench.zoo.options import require_effect
@@ -82,7 +82,7 @@ def _add_trials(search: Search, design: str, trials: int) -> None:
         search.add(changes)
 
 
-def _next_level(search: Search) -> float | None:
+def _point_beyond(search: Search) -> Point | None:
     """One more step beyond the end at which the best trial lies. Of equal scores, an inner one is best."""
     ((name, default),) = search.space.defaults.items()
     scores: dict[Any, float] = {
@@ -94,16 +94,14 @@ def _next_level(search: Search) -> float | None:
         (levels[-1], levels[:-1], listed[-1] / listed[-2]),
     ):
         if scores[end] > max(map(scores.__getitem__, others)):
-            return float(f"{end * step:.{DIGITS}g}")
+            return {name: float(f"{end * step:.{DIGITS}g}")}
     return None
 
 
 def _widen(runner: Runner, searches: list[Search]) -> None:
     for _ in range(MOST_WIDENINGS):
-        beyond = ((search, _next_level(search)) for search in searches)
-        added = [search.add(dict.fromkeys(search.space.defaults, level)) for search, level in beyond if level]
-        advance(runner, added)
-    for search in filter(_next_level, searches):
+        advance(runner, [search.add(point) for search in searches if (point := _point_beyond(search))])
+    for search in [search for search in searches if _point_beyond(search)]:
         runner.console.print(f"{search.name} is still best at an end, after {MOST_WIDENINGS} more values.")
 
 

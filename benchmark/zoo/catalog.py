@@ -13,6 +13,8 @@ BUILT_IN = (
         "Lai et al. 2025",
         "lai2025",
         title="MOM-MASA-LSTM",
+        version="2",
+        earlier_versions={"1": {"steps": "layers", "columns": 256}},
         learning_rate=0.0004,
         bf16=True,
         windows_per_s=650,
