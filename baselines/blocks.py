@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from bearingbench.baselines import fused
+from bearingbench.nn.linear import linear
 
 
 class RowConv(fused.Conv2d):
@@ -31,6 +32,17 @@ def pad_same(rows: Tensor, span: int, stride: int = 1) -> Tensor:
     """TensorFlow's "same" padding for a kernel that spans so many samples: an odd zero goes on the right."""
     zeros = span - 1 - (rows.shape[-1] - 1) % stride
     return nn.functional.pad(rows, (zeros // 2, zeros - zeros // 2))
+
+
+def convolve_same(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Few channels with "same" padding, to (batch, 1, length, channels). A CPU does one matrix product."""
+    padded = pad_same(rows, weight.shape[-1])
+    if not fused.is_fused(rows):
+        return nn.functional.conv2d(padded, weight, bias).permute(0, 2, 3, 1)
+    if torch.is_autocast_enabled("cpu"):  # sooner now than after each sample has been copied for every tap
+        padded = padded.to(torch.get_autocast_dtype("cpu"))
+    patches = padded.unfold(-1, weight.shape[-1], 1).permute(0, 2, 3, 1, 4)
+    return linear(patches.flatten(3), weight.flatten(1), bias)
 
 
 def conv_norm(inputs: int, outputs: int, kernel: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:

@@ -25,7 +25,7 @@ class Embedding(nn.Module):
         self.scales = nn.ModuleList(
             RowConv(width, width, kernel, 2, kernel // 2, bias=False, groups=width) for kernel in KERNELS
         )
-        self.finish = nn.Sequential(nn.BatchNorm2d(outputs), nn.GELU())
+        self.finish = nn.Sequential(fused.BatchNorm2d(outputs), nn.GELU())
 
     def forward(self, rows: Tensor) -> Tensor:
         mixed = self.mix(rows)
@@ -90,7 +90,7 @@ class LiConvFormer(nn.Module):
         self.features = nn.Sequential(
             nn.AvgPool2d((1, 2)),
             RowConv(in_channels, 32, 15, stride=2, padding=7, bias=False),
-            nn.BatchNorm2d(32),
+            fused.BatchNorm2d(32),
             nn.GELU(),
             Stage(32, 64),
             Stage(64, 128),

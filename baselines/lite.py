@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from bearingbench.baselines import fused
-from bearingbench.baselines.blocks import RowConv, average, norm_relu, pad_same
+from bearingbench.baselines.blocks import RowConv, average, convolve_same, norm_relu
 
 WIDTH, KERNELS = 32, (40, 20, 10)
 EPSILON = 1e-3  # of the batch norms, as in Keras
@@ -20,15 +20,6 @@ def fixed_filters() -> list[Tensor]:
         bump = torch.cat([ramp, ramp.flip(0)])
         peaks.append(torch.cat([-bump, 2 * bump, -bump]))
     return [*rises, *(-taps for taps in rises), *peaks]
-
-
-def _convolve(rows: Tensor, weight: Tensor) -> Tensor:
-    """With "same" padding, to (batch, 1, length, channels). On a CPU it is one matrix product."""
-    padded = pad_same(rows, weight.shape[-1])
-    if not fused.is_fused(rows):
-        return F.conv2d(padded, weight).permute(0, 2, 3, 1)
-    patches = padded.unfold(-1, weight.shape[-1], 1).permute(0, 2, 3, 1, 4)
-    return F.linear(patches.flatten(3), weight.flatten(1))
 
 
 class Stem(nn.Module):
@@ -51,8 +42,8 @@ class Stem(nn.Module):
         if not fused.is_fused(rows):
             banks = [self.bank[index : index + 1, ..., span] for index, span in enumerate(self.spans)]
         summed = rows.sum(1, keepdim=True)
-        learned = [_convolve(rows, weight) for weight in self.learned.parameters()]
-        fixed = [_convolve(summed, bank).relu() for bank in banks]
+        learned = [convolve_same(rows, weight) for weight in self.learned.parameters()]
+        fixed = [convolve_same(summed, bank).relu() for bank in banks]
         return torch.cat(learned + fixed, -1).permute(0, 3, 1, 2)
 
 

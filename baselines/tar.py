@@ -9,8 +9,10 @@ from torch import Tensor, nn
 from bearingbench.baselines import fused
 from bearingbench.baselines.resnet18_1d import ResNet1d
 from bearingbench.nn.checks import require_window
+from bearingbench.nn.linear import linear
 
-WIDTH = 64
+WIDTH, HEADS = 64, 4
+FEW_TOKENS = 256  # up to here, a batch's attention weights are small enough to store
 
 
 class EncoderLayer(nn.Module):
@@ -19,18 +21,32 @@ class EncoderLayer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(WIDTH)
-        self.attention = nn.MultiheadAttention(WIDTH, 4, batch_first=True)
+        self.attention = nn.MultiheadAttention(WIDTH, HEADS, batch_first=True)
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 256), nn.GELU(), fused.Dropout(0.1), nn.Linear(256, WIDTH)
         )
         self.dropout = fused.Dropout(0.1)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        normed = self.norm(tokens)
-        with torch.autocast("cpu", enabled=False):  # a CPU's attention kernel is far slower in bfloat16
-            attended, _ = self.attention(normed, normed, normed, need_weights=False)
-        tokens = tokens + self.dropout(attended)
+        tokens = tokens + self.dropout(self._attend(self.norm(tokens)))
         return tokens + self.dropout(self.feed_forward(tokens))
+
+    def _attend(self, tokens: Tensor) -> Tensor:
+        """A CPU's attention kernel is far slower in bfloat16 than in float32, and plain products are not."""
+        layer = self.attention
+        if not fused.is_fused(tokens):
+            with torch.autocast("cpu", enabled=False):
+                return layer(tokens, tokens, tokens, need_weights=False)[0]
+        projected = linear(tokens, layer.in_proj_weight, layer.in_proj_bias).unflatten(-1, (3, HEADS, -1))
+        if projected.dtype is torch.bfloat16 and tokens.shape[1] <= FEW_TOKENS:
+            queries, keys, values = projected.permute(2, 0, 3, 1, 4)
+            heads = (queries * layer.head_dim**-0.5 @ keys.mT).softmax(-1) @ values
+        else:
+            with torch.autocast("cpu", enabled=False):
+                heads = nn.functional.scaled_dot_product_attention(
+                    *projected.to(tokens.dtype).permute(2, 0, 3, 1, 4)
+                )
+        return linear(heads.transpose(1, 2).flatten(2), layer.out_proj.weight, layer.out_proj.bias)
 
 
 class TAR(nn.Module):

@@ -19,7 +19,8 @@ from bearingbench.nn.launch import LIKE, Kernel, array_at, floats, parts_for, sh
 from bearingbench.nn.simd import LANES, ROWS, add_outer, add_outer_pairs, fill, load, pair, store, zero_tile
 from bearingbench.nn.terms import Sums
 
-CACHED_VECTORS = 2048  # so much of the panels stays in a core's own cache
+CACHE_LINE = 64  # bytes
+CACHED_VECTORS = 1024  # so much of the panels stays in a core's own cache
 STREAMS = 8  # rows that are copied side by side
 AS_GIVEN, RIGHT_TRANSPOSED, LEFT_TRANSPOSED = range(3)
 
@@ -27,21 +28,14 @@ _step: Any = njit(no_cpython_wrapper=True, **simd.OPTIONS)  # type: ignore[call-
 
 
 @simd.intrinsic
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start to fetch what `load` would read. The index may lie outside the array."""
-
+def _prefetch(_: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        data = context.make_array(array)(context, builder, values[0])
-        item = cgutils.get_item_pointer(
-            context, builder, array, data, cgutils.unpack_tuple(builder, values[1])
-        )
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        hints = map(cgutils.int32_t, (0, 2, 1))  # to read, into the second cache, as data
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for offset in range(0, LANES * array.dtype.bitwidth // 8, 64):
-            address = cgutils.pointer_add(builder, item, offset, cgutils.voidptr_t)
-            builder.call(function, [address, *map(cgutils.int32_t, (0, 2, 1))])  # to read, as data
+        builder.call(function, [builder.inttoptr(values[0], cgutils.voidptr_t), *hints])
 
-    return types.void(array, index), generate
+    return types.void(address), generate
 
 
 @_step
@@ -55,9 +49,7 @@ def _pack(x: ndarray, used: Any, first_block: int, panels: ndarray, paired: bool
                 for k in range(top, min(depth, top + STREAMS)):
                     row, column = 2 * k if paired else k, (first_block + block) * LANES
                     vector = load(x, (row, source, column))
-                    _prefetch(x, (row + 2 * STREAMS, source, column))
                     if paired:
-                        _prefetch(x, (row + 2 * STREAMS + 1, source, column))
                         following = load(x, (row + 1, source, column)) if row + 1 < len(x) else fill(0)
                         vector = pair(vector, following)
                     store(panels, (block * factors + factor) * depth + k, vector)
@@ -77,7 +69,6 @@ def _pack_transposed(
                 for lane in range(STREAMS):
                     row = min((first_block + block) * LANES + top + lane, len(x) - 1)
                     for k in range(0, x.shape[2], LANES):
-                        _prefetch(x, (row + STREAMS, used[factor], k))
                         store(rounded, (lane, k), load(x, (row, used[factor], k)))
                 for k in range(depth):
                     for lane in range(STREAMS):
@@ -87,14 +78,16 @@ def _pack_transposed(
 @_step
 def _multiply(
     left: ndarray, steps: tuple[int, ...], panels: ndarray, first_block: int, sums: Sums,
-    bias: ndarray, out: ndarray, paired: bool,
+    bias: ndarray, out: ndarray, paired: bool, upcoming: ndarray,
 ) -> None:  # fmt: skip
     """`steps` lead through `left`: to the next LANES rows, and to the next row, factor and depth.
 
-    Their last number is the last row at which a tile may start.
+    Their last number is the last row at which a tile may start. What is `upcoming` gets fetched meanwhile.
     """
     (blocks, factors, depth, _), (starts, lefts, rights, _) = panels.shape, sums
     block_step, row_step, factor_step, step, last_row = steps
+    pieces, piece_bytes = len(upcoming) * upcoming.shape[1], upcoming.shape[2] * upcoming.itemsize
+    piece, fetched = types.int64(upcoming.ctypes.data), 0
     for top in range(0, len(out), ROWS):
         row = min(top, last_row)
         corner = row // LANES * block_step + row % LANES * row_step
@@ -103,15 +96,22 @@ def _multiply(
                 tile, column = zero_tile(), (first_block + block) * LANES
                 for term in range(starts[i], starts[i + 1]):
                     a, b = corner + lefts[term] * factor_step, (block * factors + rights[term]) * depth
-                    if paired:
+                    if paired and not pieces:  # most of the work, in a loop of its own
                         for k in range(depth):
                             tile = add_outer_pairs(tile, left, a + k * step, row_step, load(panels, b + k))
-                    else:
-                        for k in range(depth):
+                        continue
+                    for k in range(depth):
+                        if paired:
+                            tile = add_outer_pairs(tile, left, a + k * step, row_step, load(panels, b + k))
+                        else:
                             tile = add_outer(tile, left, a + k * step, row_step, load(panels, b + k))
+                        if pieces:
+                            _prefetch(piece + fetched)
+                            fetched += CACHE_LINE
+                            if fetched >= piece_bytes:
+                                pieces, piece, fetched = pieces - 1, piece + upcoming.strides[1], 0
                 shift = load(bias, (column,)) if len(bias) else fill(0)
                 for r in range(ROWS):
-                    _prefetch(out, (row + r + ROWS, i, column))
                     if row + r < len(out):
                         store(out, (row + r, i, column), tile[r] + shift)
 
@@ -149,11 +149,17 @@ def _products(
         mine = share(-(-c.shape[2] // LANES), parts, part)
         for first in range(mine.start, mine.stop, at_once):
             panels = room[: mine.stop - first]
+            start, stop = (first + at_once) * LANES, min(first + 2 * at_once, mine.stop) * LANES
             if form == RIGHT_TRANSPOSED:
                 _pack_transposed(b, used, first, panels, left[0], spare)
+                upcoming = b[start:stop]
             else:
                 _pack(b, used, first, panels, paired)
-            _multiply(factors, steps, panels, first, sums, shifts, c, paired)
+                upcoming = b[:, :, start:stop]
+            is_wanted = upcoming.size and len(used) == b.shape[1] and form != LEFT_TRANSPOSED
+            _multiply(
+                factors, steps, panels, first, sums, shifts, c, paired, upcoming if is_wanted else b[:0]
+            )
 
 
 def _operand(x: Tensor) -> tuple[ndarray, int, tuple[int, int, int]]:

@@ -1,15 +1,18 @@
 """Fused layers against their plain forms, forward and backward."""
 
 import pytest
+import timm
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import bearingbench as bb
 from bearingbench.baselines import fused
 from bearingbench.baselines.liconvformer import BroadcastAttention
 from bearingbench.baselines.lite import Stem
 from bearingbench.baselines.mscnn import LongConv
 from bearingbench.baselines.resnest import FusedSplitAttention
+from bearingbench.baselines.tar import EncoderLayer
 from bearingbench.nn import fusion
 
 
@@ -48,6 +51,37 @@ def test_convolution(size, kernel, stride, groups, bias, batch):
 @given(length=st.integers(1, 300))
 def test_long_convolution(length):
     assert_same_as_plain(LongConv(16, 3), 2, 16, 1, length)
+
+
+def test_long_convolution_of_one_channel():
+    assert_same_as_plain(LongConv(1, 3), 2, 1, 1, 57)
+
+
+def test_the_encoder_of_tar():
+    assert_same_as_plain(EncoderLayer().eval(), 2, 9, 64)
+
+
+@pytest.mark.parametrize(
+    ("make", "shape"),
+    [(EncoderLayer, (2, 9, 64)), (EncoderLayer, (1, 257, 64)), (lambda: LongConv(16, 32), (2, 16, 1, 170))],
+)
+def test_bfloat16_stays_within_a_hundredth(make, shape):
+    layer, x = make().eval(), torch.randn(shape)
+    with torch.autocast("cpu", torch.bfloat16):
+        actual = layer(x)
+    assert (actual - layer(x)).norm() < 0.01 * layer(x).norm()
+
+
+@pytest.mark.parametrize(("name", "timm_name"), [("resnet18", "resnet18"), ("resnest", "resnest14d")])
+def test_the_image_networks_are_timms(name, timm_name):
+    ours = bb.create_model(name, **{"variant": timm_name} if name == "resnest" else {}).backbone.eval()
+    theirs = timm.create_model(timm_name, num_classes=10, in_chans=1).eval()
+    for layer in theirs.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            torch.nn.init.uniform_(layer.weight)  # timm starts each block's last at zero
+    ours.load_state_dict(theirs.state_dict())
+    images = torch.randn(8, 1, 32, 32)
+    torch.testing.assert_close(ours(images), theirs(images), rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize(("channels", "length"), [(1, 101), (3, 4)])
