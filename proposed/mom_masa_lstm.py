@@ -91,8 +91,8 @@ class MOMMASALSTM(nn.Module):
         self.head = nn.Sequential(nn.Linear(HIDDEN, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, num_classes))
 
     def forward(self, x: Tensor) -> Tensor:
-        frames = torch.stack([x[..., start : start + self.frame] for start in self.starts], 1)
-        x, outputs = self.image(frames.flatten(0, 1)).unflatten(0, (-1, len(self.starts))), []
+        frames = torch.stack([x[..., start : start + self.frame] for start in self.starts])
+        x, outputs = self.image(frames.flatten(0, 1)).unflatten(0, (len(self.starts), -1)).transpose(0, 1), []
         for layer in self.layers:
             x = layer(x)
             outputs.append(x)

@@ -1,4 +1,4 @@
-"""Batch norm and a leaky ReLU as numba kernels, on (channels, values). A row stays in cache between passes."""
+"""Batch norm and a leaky ReLU as numba kernels, on (channels, values), a row at a time."""
 
 from typing import Any
 

@@ -105,7 +105,11 @@ class _TapConv(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
         (padded, weights, sources, targets), (shape, batch, before, after) = ctx.saved_tensors, ctx.plan
-        d_x, d_weights, d_padded = floats(*shape), torch.zeros_like(weights), _by_pixel(d_y, after, before)
+        d_x, d_weights, d_padded = (
+            floats(*shape),
+            floats(*weights.shape).zero_(),
+            _by_pixel(d_y, after, before),
+        )
         _convolve(
             d_padded, weights.transpose(1, 2), targets, d_x, before + after, -batch, parts_for(shape[2])
         )

@@ -48,16 +48,18 @@ class DFTImage(nn.Module):
         self.output.bias.zero_()
 
     def spectrum(self, x: Tensor) -> Tensor:
-        """The orthonormal 2-D DFT as (batch, bins, 2 * planes): real parts, then imaginary parts."""
+        """The orthonormal 2-D DFT as (2 * planes, bins, batch): real parts, then imaginary parts."""
         with torch.autocast(x.device.type, enabled=False):
             block = F.pad(self.filters(x), (0, -x.shape[-1] % math.prod(self.size)))
-            half = torch.view_as_real(torch.fft.rfft(block, norm="ortho"))
-            real, imaginary = half.unbind(-1)
+            half = torch.view_as_real(torch.fft.rfft(block, norm="ortho")).permute(3, 1, 2, 0).contiguous()
+            real, imaginary = half[:, :, 1:-1].flip(2)
             # A real row's upper bins are the conjugates of its lower ones. ONNX has only the real FFT.
-            upper = torch.cat([real, -imaginary], 1)[..., 1:-1].flip(-1)
-            along = torch.cat([torch.cat([real, imaginary], 1), upper], -1)
-            return F.linear(along.transpose(1, 2).contiguous(), self.across_rows)
+            along = torch.cat([half.flatten(0, 1), torch.cat([real, -imaginary])], 1)
+            return (self.across_rows @ along.flatten(1)).view(along.shape)
 
     def forward(self, x: Tensor) -> Tensor:
-        bins = self.output(F.relu(self.hidden(self.spectrum(x)))).unflatten(1, (*self.size, -1))
-        return bins.squeeze(3) if bins.shape[3] == 1 else bins.mean(3)
+        spectrum = self.spectrum(x)
+        hidden = torch.addmm(self.hidden.bias[:, None], self.hidden.weight, spectrum.flatten(1)).relu_()
+        bins = torch.addmm(self.output.bias[:, None], self.output.weight, hidden)
+        bins = bins.view(self.planes, *self.size, -1, spectrum.shape[2])
+        return (bins.squeeze(3) if bins.shape[3] == 1 else bins.mean(3)).permute(3, 1, 2, 0)

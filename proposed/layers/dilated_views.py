@@ -8,7 +8,9 @@ from torch import Tensor, nn
 
 from bearingbench.nn import fusion
 
-FEW_CHANNELS = 16  # a grouped convolution is slower than a dense one up to this many input channels
+FEW_CHANNELS = 16  # up to this many inputs, the 1×1 convolution is cheaper as part of the other
+# Between (batch, frames, height, width, channels) and the order that they have in memory.
+BATCH_LAST, BATCH_FIRST = (4, 2, 3, 1, 0), (4, 3, 1, 2, 0)
 
 
 def padding(kernel_size: int, dilation: int = 1) -> tuple[int, int]:
@@ -32,10 +34,11 @@ def with_neighbours(x: Tensor, depth: int) -> Tensor:
 class DilatedViews(nn.Module):
     """(batch, frames, height, width, c_in) to (batch, frames, height / 2, width / 2, c_out), rounded up.
 
-    Each dilation has a share of c_out. Kernels span the frames too, with stride and dilation 1.
+    Each dilation has an equal share of c_out. Across frames, stride and dilation are 1.
     """
 
-    spread: Tensor
+    sources: Tensor
+    targets: Tensor
 
     def __init__(
         self, c_in: int, c_out: int, size: tuple[int, int, int], kernel_size: int, dilations: Sequence[int]
@@ -43,23 +46,19 @@ class DilatedViews(nn.Module):
         super().__init__()
         self.kernel_size, self.dilations = kernel_size, tuple(dilations)
         views, share = len(dilations), c_out // len(dilations)
+        if share % 4:
+            raise ValueError(f"c_out must be a multiple of {4 * views}, not {c_out}.")
         self.depth = kernel_size if size[0] > 1 else 1
         self.reduce = nn.Parameter(_initial(views, share, c_in))
         self.kernels = nn.Parameter(_initial(views, share, share * self.depth, kernel_size, kernel_size))
 
-        # All views' taps are spread on one grid, cut down to the offsets that ever meet a pixel.
         offsets = torch.tensor(dilations)[:, None] * (torch.arange(kernel_size) - (kernel_size - 1) // 2)
-        (rows, top, bottom), (columns, left, right) = (_grid(offsets, length) for length in size[1:])
-        self.grid = rows.shape[1], columns.shape[1]
-        self.padding, self.extra = (
-            ((self.depth - 1) // 2, top, left),
-            (0, 0, 0, right, 0, bottom, 0, 1 - self.depth % 2),
-        )
-        spread = torch.einsum("vyi,vxj->vyxij", rows, columns).flatten(3).flatten(1, 2)
-        self.register_buffer("spread", spread[:, None], persistent=False)
+        sources, targets = _tap_tables(offsets, *size[1:])
+        self.register_buffer("sources", sources, persistent=False)
+        self.register_buffer("targets", targets, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        return (self._plain(x) if fusion.plain else self._one_convolution(x)).movedim(1, -1)
+        return self._fused(x) if fusion.use_numba(self.kernels) else self._plain(x)
 
     def _plain(self, x: Tensor) -> Tensor:
         views = []
@@ -68,19 +67,23 @@ class DilatedViews(nn.Module):
             stacked = with_neighbours(reduced.movedim(1, -1).unflatten(0, x.shape[:2]), self.depth)
             padded = F.pad(stacked, 2 * padding(self.kernel_size, dilation))
             views.append(F.conv2d(padded, kernel, stride=2, dilation=dilation))
-        return torch.cat(views, 1).unflatten(0, x.shape[:2]).transpose(1, 2)
+        return torch.cat(views, 1).movedim(1, -1).unflatten(0, x.shape[:2])
 
-    def _one_convolution(self, x: Tensor) -> Tensor:
-        views, share, c_in = self.reduce.shape
-        kernels = self.kernels.view(views, share, share, self.depth, -1).permute(0, 1, 3, 4, 2).flatten(1, 2)
-        kernels = self.spread @ kernels
+    def _fused(self, x: Tensor) -> Tensor:
+        from bearingbench.proposed.kernels.tap_conv import tap_conv
+
+        (batch, frames, height, _, c_in), (views, share, _) = x.shape, self.reduce.shape
+        maps = x.permute(BATCH_LAST).reshape(c_in, -1)
+        kernels = self.kernels.view(views, share, share, self.depth, -1)
         if c_in <= FEW_CHANNELS:  # both convolutions are linear, so they multiply out to one
-            kernels, groups = kernels.flatten(1, 2) @ self.reduce, 1
+            maps, kernels = (
+                maps[None],
+                (kernels[:, :, :, None] * self.reduce[:, None, ..., None, None]).sum(2),
+            )
         else:
-            x, groups = F.linear(x, self.reduce.flatten(0, 1)), views
-        x = F.pad(x, self.extra) if any(self.extra) else x
-        kernels = kernels.view(views * share, self.depth, *self.grid, -1).movedim(-1, 1)
-        return F.conv3d(x.movedim(-1, 1), kernels, stride=(1, 2, 2), padding=self.padding, groups=groups)
+            maps = (self.reduce.flatten(0, 1) @ maps).view(views, share, -1)
+        y = tap_conv(maps.unflatten(2, (-1, frames * batch)), kernels, self.sources, self.targets, batch)
+        return y.view(views * share, (height + 1) // 2, -1, frames, batch).permute(BATCH_FIRST)
 
 
 def _initial(*shape: int) -> Tensor:
@@ -90,10 +93,13 @@ def _initial(*shape: int) -> Tensor:
     return weights.uniform_(-bound, bound)
 
 
-def _grid(offsets: Tensor, length: int) -> tuple[Tensor, int, int]:
-    """Along one axis: where each tap lies on the grid, the padding of both ends, and more for the far end."""
-    last = (length - 1) // 2 * 2  # the last output's position
-    live = offsets[(-last <= offsets) & (offsets < length)]
-    before, after = -int(live.min()), int(live.max())
-    places = torch.arange(-before, after + 1)[:, None] == offsets[:, None]
-    return places.float(), before, max(0, last + after - before - length + 1)
+def _tap_tables(offsets: Tensor, height: int, width: int) -> tuple[Tensor, Tensor]:
+    """As (views, pixels, taps): the input pixel that an output's tap meets, and the reverse. -1 is none."""
+    rows = torch.arange(0, height, 2).view(-1, 1, 1, 1) + offsets[:, None, None, :, None]
+    columns = torch.arange(0, width, 2).view(-1, 1, 1) + offsets[:, None, None, None, :]
+    inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+    sources = torch.where(inside, rows * width + columns, -1).flatten(3).flatten(1, 2)
+    targets = sources.new_full((len(offsets), height * width, sources.shape[2]), -1)
+    view, pixel, tap = (sources >= 0).nonzero(as_tuple=True)
+    targets[view, sources[view, pixel, tap], tap] = pixel
+    return sources, targets

@@ -10,7 +10,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bearingbench.proposed.layers.dilated_views import DilatedViews, padding, with_neighbours
+from bearingbench.nn import fusion
+from bearingbench.nn.batch_norms import track
+from bearingbench.proposed.layers.dilated_views import (
+    BATCH_FIRST,
+    BATCH_LAST,
+    DilatedViews,
+    padding,
+    with_neighbours,
+)
 from bearingbench.proposed.layers.experts import MixtureOfExperts
 
 SQUEEZE = 16
@@ -21,11 +29,29 @@ def halved(size: tuple[int, int, int]) -> tuple[int, int, int]:
     return frames, math.ceil(height / 2), math.ceil(width / 2)
 
 
-class ChannelsLastNorm(nn.BatchNorm1d):
-    """Batch normalisation of the last axis, over all the others."""
+def _mean(x: Tensor, axis: int) -> Tensor:
+    """The gradient of `Tensor.mean` is divided at full size, and this one before it is spread."""
+    return x.sum(axis, keepdim=True) / x.shape[axis]
 
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x.flatten(0, -2)).view(x.shape)
+
+class ChannelsFirstNorm(nn.BatchNorm1d):
+    """Batch normalisation of the first axis, over all the others. Then values below zero take a `slope`."""
+
+    running_mean: Tensor
+    running_var: Tensor
+
+    def forward(self, x: Tensor, slope: Tensor | float = 1.0) -> Tensor:
+        rows, slope = x.flatten(1), slope if isinstance(slope, Tensor) else self.weight.new_full((1,), slope)
+        if not fusion.use_numba(self.weight) or rows.shape[1] < 2:
+            return F.prelu(super().forward(rows[None]), slope).view(x.shape)
+
+        from bearingbench.proposed.kernels.row_norm import row_norm
+
+        moments = torch.stack([self.running_mean, self.running_var])
+        y = row_norm(rows, self.weight, self.bias, slope, moments, self.training, self.eps)
+        if self.training:
+            track(self, moments[0], moments[1], rows.shape[1])
+        return y.view(x.shape)
 
 
 class MultiViewConv(nn.Module):
@@ -44,32 +70,32 @@ class MultiViewConv(nn.Module):
         super().__init__()
         pixels = math.prod(halved(size)[1:])
         self.views = DilatedViews(c_in, c_out, size, kernel_size, dilations)
-        self.view_norm = ChannelsLastNorm(c_out)
+        self.view_norm = ChannelsFirstNorm(c_out)
         self.channel_experts = MixtureOfExperts(pixels, experts, top_k)
         # One factor of each product starts nearly constant. Around zero it would flip signs at random.
         self.frame_experts = MixtureOfExperts(pixels, experts, top_k, bias=10.0)
-        self.product_norm = ChannelsLastNorm(c_out)
+        self.product_norm = ChannelsFirstNorm(c_out)
         self.activation = nn.PReLU()
         self.squeeze = nn.Linear(c_out, c_out // SQUEEZE)
         self.restore = nn.Linear(c_out // SQUEEZE, c_out)
         self.pointwise = nn.Linear(c_out, c_out, bias=False)
-        self.pointwise_norm = ChannelsLastNorm(c_out)
+        self.pointwise_norm = ChannelsFirstNorm(c_out)
         with torch.no_grad():
             self.restore.bias[0::2], self.restore.bias[1::2] = -1, 1  # use both halves of the sigmoid
         nn.init.orthogonal_(self.pointwise.weight, 0.5)
 
     def forward(self, x: Tensor) -> Tensor:
-        views = self.view_norm(self.views(x))  # equations 3-7
+        views = self.views(x).permute(BATCH_LAST)  # equations 3-6
+        maps = self.view_norm(views.flatten(1, 2))  # 7, as (channels, pixels, frames, batch)
 
-        maps = views.flatten(2, 3).movedim(2, 0)  # (pixels, batch, frames, channels)
-        by_channel, by_frame = maps.mean(2, keepdim=True), maps.mean(3, keepdim=True)
-        product = self.channel_experts(by_channel) * self.frame_experts(by_frame)  # 8-14
-        y = self.activation(self.product_norm(product))  # 15
+        by_channel = self.channel_experts(_mean(maps, 2).transpose(0, 1)).transpose(0, 1)  # 8-13
+        by_frame = self.frame_experts(_mean(maps, 0)[0])
+        y = self.product_norm(by_channel.contiguous() * by_frame, self.activation.weight)  # 14-15
 
-        overall = self.restore(F.silu(self.squeeze(y.mean((0, 2), keepdim=True))))  # 16
-        local = F.relu(self.pointwise_norm(self.pointwise(y)))  # 17
-        centred = torch.tanh(overall / 2 * local)  # 18, as 2 sigmoid(overall * local) - 1
-        return centred.movedim(0, 2).contiguous().view(views.shape)
+        overall = self.restore(F.silu(self.squeeze(_mean(y.flatten(1, 2), 1)[:, 0].T))).T  # 16
+        local = self.pointwise_norm(self.pointwise.weight @ y.flatten(1), 0.0).view(y.shape)  # 17
+        centred = torch.tanh(local * (overall / 2).contiguous()[:, None, None])  # 18, as 2 sigmoid(2 z) - 1
+        return centred.view(views.shape).permute(BATCH_FIRST)
 
 
 class PlainConv(nn.Sequential):

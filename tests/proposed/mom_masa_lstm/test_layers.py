@@ -15,7 +15,7 @@ from bearingbench.proposed.layers.dft_image import DFTImage
 from bearingbench.proposed.layers.dilated_views import FEW_CHANNELS, DilatedViews
 from bearingbench.proposed.layers.experts import MixtureOfExperts
 from bearingbench.proposed.layers.masa_lstm import AdaptiveLSTM, ResidualBlock
-from bearingbench.proposed.layers.multi_view_conv import MultiViewConv
+from bearingbench.proposed.layers.multi_view_conv import ChannelsFirstNorm, MultiViewConv, PlainConv
 
 
 @pytest.fixture(autouse=True)
@@ -37,7 +37,7 @@ def test_the_spectrum_is_each_sensors_two_dimensional_dft(sensors, window, chann
     blocks = image.filters(x).unflatten(1, (len(channels), sensors)).numpy()
     spectrum = np.fft.fft2(blocks, (len(channels), np.prod(image.size)), axes=(1, 3), norm="ortho")
     expected = np.concatenate([spectrum.real, spectrum.imag], 1).reshape(2, 2 * image.planes, -1)
-    np.testing.assert_allclose(image.spectrum(x).mT, expected, atol=1e-5)
+    np.testing.assert_allclose(image.spectrum(x).movedim(2, 0), expected, atol=1e-5)
 
 
 def test_the_spectrum_stays_in_float32_under_autocast():
@@ -49,28 +49,64 @@ def test_the_spectrum_stays_in_float32_under_autocast():
 
 def test_the_image_starts_as_magnitudes_in_rows_of_bins():
     image, x = DFTImage(2, 32, CHANNELS), torch.randn(2, 2, 1024)
-    magnitudes = torch.hypot(*image.spectrum(x).chunk(2, -1))
+    magnitudes = torch.hypot(*image.spectrum(x).permute(2, 1, 0).chunk(2, -1))
     assert_close(image(x), magnitudes.view(2, 32, 32, 6), rtol=0.06, atol=1e-6)
 
 
+def test_a_long_windows_neighbouring_bins_are_averaged():
+    narrow, wide, x = DFTImage(1, 2, CHANNELS), DFTImage(1, 6, CHANNELS), torch.randn(2, 1, 190)
+    assert_close(narrow(x), wide(x).unflatten(2, (2, 3)).mean(3))
+
+
 @given(
+    st.integers(1, 40),
     st.sampled_from([3, FEW_CHANNELS + 1]),
     st.tuples(st.sampled_from([1, 5]), st.integers(1, 9), st.integers(1, 9)),
     st.integers(1, 5),
     st.lists(st.integers(1, 4), min_size=4, max_size=4),
 )
-@example(32, (5, 4, 4), 3, [1, 1, 2, 3])
-@example(3, (1, 2, 2), 2, [1, 2, 3, 4])
-def test_merged_views_equal_separate_ones(c_in, size, kernel_size, dilations):
-    views, x = DilatedViews(c_in, 8, size, kernel_size, dilations), torch.randn(2, *size, c_in)
-    assert views(x).shape == (2, size[0], (size[1] + 1) // 2, (size[2] + 1) // 2, 8)
+@example(32, 32, (5, 4, 4), 3, [1, 1, 2, 3])
+@example(1, 3, (1, 2, 2), 2, [1, 2, 3, 4])
+def test_fused_views_equal_separate_ones(batch, c_in, size, kernel_size, dilations):
+    views, x = DilatedViews(c_in, 32, size, kernel_size, dilations), torch.randn(batch, *size, c_in)
+    assert views(x).shape == (batch, size[0], (size[1] + 1) // 2, (size[2] + 1) // 2, 32)
     assert_forms_agree(views, x)
 
 
 @pytest.mark.parametrize("kernel_size", [2, 3, 4, 5])
 def test_every_view_sees_the_smallest_map(kernel_size):
-    views = DilatedViews(4, 4, (5, 2, 2), kernel_size, (1, 2, 3, 4))
+    views = DilatedViews(4, 16, (5, 2, 2), kernel_size, (1, 2, 3, 4))
     assert views(torch.randn(1, 5, 2, 2, 4)).ne(0).all()
+
+
+@pytest.mark.parametrize("kernel_size", [2, 3])
+def test_the_plain_layer_is_a_three_dimensional_convolution(kernel_size):
+    layer, x = PlainConv(3, 4, 5, kernel_size), torch.randn(2, 3, 5, 6, 6)
+    padded = F.pad(x, ((kernel_size - 1) // 2, 1) * 3)
+    maps = F.conv3d(padded, layer[1].weight.unflatten(1, (3, kernel_size)), stride=(1, 2, 2))
+    assert_close(layer(x.movedim(1, -1)).movedim(-1, 1), F.batch_norm(maps, None, None, training=True).relu())
+
+
+class NormWithSlope(nn.Module):
+    def __init__(self, channels):
+        super().__init__()
+        self.norm, self.slope = ChannelsFirstNorm(channels), nn.Parameter(torch.ones(1))
+
+    def forward(self, x):
+        return self.norm(x, self.slope)
+
+
+@given(st.integers(1, 5), st.integers(8, 100), st.booleans())
+def test_the_fused_norm_equals_batch_norm_and_prelu(channels, count, training):
+    torch.manual_seed(0)
+    norm = scrambled(NormWithSlope(channels)).train(training)
+    assert_forms_agree(norm, 3 + torch.randn(channels, count), tolerance=1e-3)
+
+
+def test_the_fused_norm_keeps_bfloat16():
+    norm, x = scrambled(NormWithSlope(4)), torch.randn(4, 50).bfloat16()
+    assert norm(x).dtype is torch.bfloat16
+    assert_forms_agree(norm, x, tolerance=1e-2)
 
 
 @given(st.integers(1, 20), st.integers(1, 7), st.integers(1, 7))

@@ -90,7 +90,7 @@ def test_five_frames_cover_the_window_in_order(window, frame, length, hop):
     model, seen, x = MOMMASALSTM(window=window, frame=frame), [], torch.randn(2, 1, window)
     model.image.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
     model(x)
-    assert torch.equal(seen[0], x.unfold(2, length, hop).transpose(1, 2).flatten(0, 1))
+    assert torch.equal(seen[0], x.unfold(2, length, hop).movedim(2, 0).flatten(0, 1))
 
 
 @pytest.mark.parametrize("skips", [False, True])
