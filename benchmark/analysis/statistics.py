@@ -32,13 +32,13 @@ def mean(values: Collection[float]) -> float:
 
 def summarise(values: Collection[float]) -> Summary:
     """The mean, the sample standard deviation and Student's 95% interval."""
-    from scipy.special import stdtrit  # which loads several times as fast as scipy.stats
-
     n, centre = len(values), mean(values)
     if n == 1:
         return Summary(n, centre)
     if max(values) - min(values) < NO_SPREAD:
         return Summary(n, centre, 0.0)
+    from scipy.special import stdtrit  # which loads several times as fast as scipy.stats
+
     sd = math.sqrt(math.fsum((value - centre) ** 2 for value in values) / (n - 1))
     return Summary(n, centre, sd, float(stdtrit(n - 1, 1 - ALPHA / 2)) * sd / math.sqrt(n))
 
