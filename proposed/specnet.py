@@ -1,10 +1,12 @@
 """SpecNet: three views of a window, matched against learned templates. docs/specnet.md says why."""
 
+from functools import partial
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from bearingbench.nn import fusion
-from bearingbench.nn.channels_last import run_channels_last
 from bearingbench.nn.checks import require_window
 from bearingbench.proposed.layers.spectral import (
     BANDS,
@@ -35,6 +37,10 @@ def _unit_length(features: Tensor) -> Tensor:
     return features * (features.square().sum(1, keepdim=True) + 0.01).rsqrt()
 
 
+class _BatchNorm(nn.BatchNorm1d):
+    relu = True  # tells the fused kernel that one follows
+
+
 class Bursts(nn.Module):
     """What the impacts look like, wherever in the window they fall."""
 
@@ -43,13 +49,26 @@ class Bursts(nn.Module):
         self.layers = nn.Sequential()
         for index, stride in enumerate(STRIDES):
             conv = nn.Conv1d(WIDTH if index else bands, WIDTH, KERNEL, stride, KERNEL // 2, bias=False)
-            self.layers.extend([conv, nn.BatchNorm1d(WIDTH), nn.ReLU(inplace=True)])
+            self.layers.extend([conv, _BatchNorm(WIDTH), nn.ReLU(inplace=True)])
 
     def forward(self, levels: Tensor) -> Tensor:
-        fused = levels.is_cpu and not fusion.plain
-        maps = run_channels_last(self.layers, levels) if fused else self.layers(levels)
-        steps = maps.mT  # so that the gradient has its channels last too
+        dtype = fusion.product_dtype(levels, next(self.parameters()))
+        steps = self._by_kernels(levels.to(dtype)) if dtype else self.layers(levels).mT
         return torch.cat([steps.mean(1), steps.amax(1)], 1)
+
+    def _by_kernels(self, levels: Tensor) -> Tensor:
+        """The layers' output as (batch, steps, channels). To the kernels, a signal is one row of an image."""
+        from bearingbench.nn.convolution import convolve
+        from bearingbench.nn.norm_relu import norm_relu
+        from bearingbench.nn.terms import terms_of
+
+        rows, layers = levels.unsqueeze(2), list[Any](self.layers)
+        for conv, norm in zip(layers[::3], layers[1::3], strict=True):
+            stride, padding = (1, *conv.stride), (0, *conv.padding)
+            terms = terms_of(rows.shape[2:], (1, KERNEL), stride, padding, (1, 1))
+            plain = partial(torch.conv2d, stride=stride, padding=padding)
+            rows = norm_relu(norm, convolve(rows, conv.weight.unsqueeze(2), None, terms, plain), None)
+        return rows.permute(0, 2, 3, 1).squeeze(1)
 
 
 class TemplateMatch(nn.Module):

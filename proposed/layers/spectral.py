@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from bearingbench.nn.linear import linear
+
 BANDS, HOP = 32, 16
 FRAME = 2 * BANDS
 
@@ -59,7 +61,7 @@ class BandLevels(nn.Module):
     def forward(self, windows: Tensor) -> Tensor:
         margin = (FRAME - HOP) // 2
         frames = F.pad(windows, (margin, margin)).unfold(-1, FRAME, HOP)
-        parts = frames.contiguous() @ self.filters  # one product, where a view would take one a window
+        parts = linear(frames.contiguous(), self.filters.T)  # a view would take a product for each window
         real, imaginary = (parts * parts).chunk(2, -1)
         levels = (real + imaginary).add_(BAND_KNEE).sqrt_() - math.sqrt(1 + BAND_KNEE)
         return levels.transpose(2, 3).flatten(1, 2)

@@ -9,7 +9,6 @@ from torch import nn
 
 from bearingbench.baselines.wdcnn import WDCNN
 from bearingbench.nn.channels_last import run_channels_last
-from bearingbench.proposed.specnet import Bursts
 
 
 class ChannelsLast(nn.Sequential):
@@ -42,8 +41,3 @@ def test_the_forms_of_wdcnn_agree(channels, window):
     torch.manual_seed(0)
     windows = torch.randn(4, channels, window, dtype=torch.float64)
     assert_forms_agree(WDCNN(3, window, channels).double(), windows, 1e-9)
-
-
-def test_the_forms_of_specnets_bursts_agree():
-    torch.manual_seed(0)
-    assert_forms_agree(Bursts(32), torch.randn(3, 32, 21))

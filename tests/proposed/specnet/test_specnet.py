@@ -3,11 +3,12 @@ import math
 
 import pytest
 import torch
+from forms_agree import assert_forms_agree
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from bearingbench.proposed.specnet import LOGIT_SCALE, MIN_WINDOW, SpecNet, TemplateMatch
+from bearingbench.proposed.specnet import LOGIT_SCALE, MIN_WINDOW, Bursts, SpecNet, TemplateMatch
 from bearingbench.protocols.noise import standardise
 
 PARTS = [name for name, option in inspect.signature(SpecNet).parameters.items() if option.default is True]
@@ -59,6 +60,11 @@ def test_only_the_regularisers_are_random_and_only_in_training():
     windows = torch.randn(16, 1, 1024)
     for model in SpecNet(4).eval(), SpecNet(4, **dict.fromkeys(REGULARISERS, False)):
         assert torch.equal(model(windows), model(windows))
+
+
+@pytest.mark.parametrize(("batch", "bands", "steps"), [(2, 32, 8), (9, 32, 21), (8, 96, 8)])
+def test_the_forms_of_the_bursts_agree(batch, bands, steps):
+    assert_forms_agree(Bursts(bands), torch.randn(batch, bands, steps))
 
 
 def test_any_one_template_is_a_full_match_at_any_scale():
