@@ -13,6 +13,7 @@ import time
 from typing import Any
 
 from loops import FOLDER, Tuning, networks, time_loop, tuned_processes
+from more_itertools import powerset
 
 import bearingbench as bb
 from bearingbench.base.hardware import cpu_has_bf16
@@ -30,7 +31,7 @@ def cpu_seconds() -> float:
 
 
 def best_eager(name: str) -> tuple[Tuning, float]:
-    """Each setting that applies is tried in turn, and kept if it helps."""
+    """Of every combination of the settings that apply."""
     model = bb.create_model(name).eval()
     model(example_inputs(model, 1)[0])
     applies = {
@@ -38,12 +39,11 @@ def best_eager(name: str) -> tuple[Tuning, float]:
         "bf16": cpu_has_bf16(),
         "channels_last": any(weight.dim() == 4 for weight in model.parameters()),
     }
-    best, rate = Tuning(), time_loop(name, Tuning(), TRIAL_SECONDS, clock=cpu_seconds).windows_per_s
-    for setting in filter(applies.get, applies):
-        tried = best._replace(**{setting: True})
-        if (tried_rate := time_loop(name, tried, TRIAL_SECONDS, clock=cpu_seconds).windows_per_s) > rate:
-            best, rate = tried, tried_rate
-    return best, rate
+    tunings = [Tuning(**dict.fromkeys(chosen, True)) for chosen in powerset(filter(applies.get, applies))]
+    rates = {
+        tuning: time_loop(name, tuning, TRIAL_SECONDS, clock=cpu_seconds).windows_per_s for tuning in tunings
+    }
+    return max(rates.items(), key=lambda item: item[1])
 
 
 def compiled(name: str, tuning: Tuning) -> dict[str, float]:
