@@ -93,7 +93,8 @@ class ResidualBlock(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         if len(self.residual) > 2:
             return torch.relu_(self.residual(rows) + self.shortcut(rows))
-        first, (conv, norm_add_relu) = self.residual
+        first, second = self.residual
+        conv, norm_add_relu = second.children()
         return norm_add_relu(conv(first(rows)), self.shortcut(rows))
 
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from bearingbench.nn import fusion
 
-FEWEST_CHANNELS = 32  # a narrower convolution would leave most of a vector empty
+FEWEST_CHANNELS = 4  # the library is quicker on a narrower convolution, such as a first layer
 FEW_PIXELS = 4  # up to here, moving the weights into a convolution's layout costs more than using them
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from bearingbench.baselines import fused
 from bearingbench.baselines.blocks import RowConv, convolve_same, halving_pool, pad_same
 from bearingbench.nn.checks import require_window
+from bearingbench.nn.linear import matmul
 
 SCALES = 1, 2, 3
 KERNEL, LEFT_PADDING = 100, 49
@@ -52,10 +53,10 @@ class LongConv(RowConv):
         blocks = torch.cat(
             [blocks[:, :, :-1], blocks[: KERNEL - 1, :, 1:]]
         )  # (POINTS, inputs, blocks, batch)
-        spectra = (forward @ blocks.flatten(1)).view(len(forward) // 2, 2 * inputs, -1)
+        spectra = matmul(forward, blocks.flatten(1)).view(len(forward) // 2, 2 * inputs, -1)
         filters = (of_taps @ self.weight.reshape(-1, KERNEL).T).view(-1, 2, 2, self.out_channels, inputs)
         mixed = filters.transpose(2, 3).reshape(len(spectra), -1, 2 * inputs) @ spectra
-        outputs = (back @ mixed.view(len(forward), -1)).view(BLOCK, self.out_channels, -1, batch)
+        outputs = matmul(back, mixed.view(len(forward), -1)).view(BLOCK, self.out_channels, -1, batch)
         outputs = outputs.permute(3, 2, 0, 1).reshape(batch, 1, -1, self.out_channels)[:, :, :length]
         return (outputs + self.get_parameter("bias").to(outputs.dtype)).permute(0, 3, 1, 2)
 

@@ -1,9 +1,30 @@
 """Swin-T (Liu et al. 2021) from timm, on an image of the window."""
 
 import timm
-from torch import nn
+from timm.models.swin_transformer import SwinTransformerBlock, WindowAttention
+from torch import Tensor, nn
 
 from bearingbench.baselines.images import ImageNetwork, image_size
+from bearingbench.nn import fusion
+
+
+class FusedAttention(WindowAttention):
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        if not fusion.kernel_dtype(x, self.qkv.weight):
+            return super().forward(x, mask)
+        from bearingbench.baselines.attention_kernels import attend
+
+        bias = self._get_rel_pos_bias() if mask is None else self._get_rel_pos_bias() + mask[:, None]
+        return self.proj(attend(self.qkv(x).unflatten(2, (3 * self.num_heads, -1)), bias).flatten(2))
+
+
+class FusedBlock(SwinTransformerBlock):
+    """timm's block, without cutting up a map that is one window."""
+
+    def _attn(self, x: Tensor) -> Tensor:
+        if fusion.plain or x.shape[1:3] != self.window_size:
+            return super()._attn(x)
+        return self.attn(x.flatten(1, 2)).view(x.shape)
 
 
 def _standardised_rows(channels: int, rows: int) -> nn.Sequential:
@@ -28,6 +49,9 @@ def swin(
         img_size=(height, width),
         window_size=4 if adapted else 7,  # windows of 7 pad 8 x 8 patches to 14 x 14
     )
+    for layer in backbone.modules():
+        if type(layer) is SwinTransformerBlock:
+            layer.__class__, layer.attn.__class__ = FusedBlock, FusedAttention
     network = ImageNetwork(backbone, window, image)
     if adapted:
         network.front_end = nn.Sequential(network.front_end, _standardised_rows(in_channels, height))

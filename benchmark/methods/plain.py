@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -10,6 +11,8 @@ from torch.nn import functional as F
 
 from bearingbench.methods.batch import Batch
 from bearingbench.zoo.build import facts_named_by, needs_of
+
+_needs: WeakKeyDictionary[nn.Module, tuple[str, ...]] = WeakKeyDictionary()  # a signature is slow to read
 
 
 def has_own_loss(model: Any) -> bool:
@@ -74,7 +77,9 @@ class Method(nn.Module):
     @staticmethod
     def logits(model: nn.Module, batch: Batch) -> Tensor:
         """The model's output, given the facts that it asks for."""
-        return model(batch.windows, **{name: batch.facts[name] for name in needs_of(model)})
+        if model not in _needs:
+            _needs[model] = needs_of(model)
+        return model(batch.windows, **{name: batch.facts[name] for name in _needs[model]})
 
     @classmethod
     def overrides(cls, *hooks: str) -> bool:

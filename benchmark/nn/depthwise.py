@@ -1,5 +1,6 @@
 """Depthwise convolution along a row as a numba kernel, channels last."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -72,13 +73,8 @@ class _Depthwise(torch.autograd.Function):
     def backward(ctx: Any, d_y: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), (stride, padding, dilation, reach) = ctx.saved_tensors, ctx.settings
         if torch.is_grad_enabled():
-            settings = None, (1, stride), (0, padding), (1, dilation), len(weight)
-            return (
-                *plain_gradients(lambda *both: F.conv2d(*both, *settings), (x, weight), d_y),
-                None,
-                None,
-                None,
-            )
+            plain = partial(F.conv2d, stride=(1, stride), padding=(0, padding), dilation=(1, dilation))
+            return *plain_gradients(partial(plain, groups=len(weight)), (x, weight), d_y), None, None, None
         d_x, d_taps = _room(x, x.shape[-1]), floats(len(x), weight.shape[-1], len(weight))
         _slid(
             _along(d_y),

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from bearingbench.nn import fusion
 
-FEWEST_PRODUCTS = 2**23  # a smaller layer would spend its gain on the call
+FEWEST_PRODUCTS = 2**22  # a smaller layer would spend its gain on the call
 
 
 class Linear(nn.Linear):
@@ -25,6 +25,18 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     from bearingbench.nn.terms import ONE_PIXEL
 
     return convolve(rows.to(dtype), weight, bias, ONE_PIXEL, F.linear).view(*x.shape[:-1], -1)
+
+
+def matmul(left: Tensor, right: Tensor) -> Tensor:
+    """Of two matrices. Only scoring, in float32, goes to the kernel."""
+    is_large = left.numel() * right.shape[1] >= FEWEST_PRODUCTS and left.shape[1] == right.shape[0]
+    if torch.is_grad_enabled() or not is_large or fusion.product_dtype(left, right) is not torch.float32:
+        return left @ right
+    from bearingbench.nn.products import AS_GIVEN, multiply
+    from bearingbench.nn.terms import ONE_PIXEL
+
+    out = left.new_empty(len(left), right.shape[1])
+    return multiply(left.contiguous(), right.contiguous(), out, ONE_PIXEL.by_input, AS_GIVEN, 1)
 
 
 def fuse_linear_layers(model: nn.Module) -> None:

@@ -145,8 +145,8 @@ def _at(*tensors: Tensor | None) -> tuple[int, ...]:
 def _plain(
     layer: Any, training: bool, x: Tensor, weight: Tensor, bias: Tensor, shortcut: Tensor | None
 ) -> Tensor:
-    running = (None, None) if training else (layer.running_mean, layer.running_var)
-    y = torch.nn.functional.batch_norm(x, *running, weight, bias, training, eps=layer.eps)
+    mean, variance = (None, None) if training else (layer.running_mean, layer.running_var)
+    y = torch.nn.functional.batch_norm(x, mean, variance, weight, bias, training, eps=layer.eps)
     y = y if shortcut is None else y + shortcut
     return y.relu() if layer.relu else y
 

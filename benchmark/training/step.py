@@ -34,7 +34,7 @@ def _lay_out_weights(model: nn.Module) -> None:
     """A layer with a `weight_layout` would otherwise copy its weights into that, and its gradients back."""
     for layer in model.modules():
         if layout := getattr(layer, "weight_layout", None):
-            layer.to(memory_format=layout)  # type: ignore[call-overload]
+            layer.to(memory_format=layout)
 
 
 class Stepper:

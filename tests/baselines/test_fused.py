@@ -5,6 +5,7 @@ import timm
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from timm.models.swin_transformer import SwinTransformerBlock
 
 import bearingbench as bb
 from bearingbench.baselines import fused
@@ -12,6 +13,7 @@ from bearingbench.baselines.liconvformer import BroadcastAttention
 from bearingbench.baselines.lite import Stem
 from bearingbench.baselines.mscnn import LongConv
 from bearingbench.baselines.resnest import FusedSplitAttention
+from bearingbench.baselines.swin import FusedAttention, FusedBlock
 from bearingbench.baselines.tar import EncoderLayer
 from bearingbench.nn import fusion
 
@@ -82,6 +84,14 @@ def test_the_image_networks_are_timms(name, timm_name):
     ours.load_state_dict(theirs.state_dict())
     images = torch.randn(8, 1, 32, 32)
     torch.testing.assert_close(ours(images), theirs(images), rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [(8, 8), (2, 4), (1, 1), (3, 9)])
+def test_a_block_of_swin(size):
+    block = SwinTransformerBlock(64, size, num_heads=2, window_size=4, shift_size=2, mlp_ratio=1)
+    torch.nn.init.normal_(block.attn.relative_position_bias_table)
+    block.__class__, block.attn.__class__ = FusedBlock, FusedAttention
+    assert_same_as_plain(block, 8, *size, 64)
 
 
 @pytest.mark.parametrize(("channels", "length"), [(1, 101), (3, 4)])

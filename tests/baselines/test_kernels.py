@@ -14,7 +14,7 @@ from bearingbench.nn import fusion, linear, simd
 
 BOTH_PRECISIONS = pytest.mark.parametrize("bf16", [False, True])
 HAS_PRODUCTS = {False: True, True: simd.HAS_BFLOAT16 and not simd.HAS_AMX}
-batches, widths = st.sampled_from([8, 9, 32, 35]), st.integers(32, 70)
+batches, widths = st.sampled_from([8, 9, 32, 35]), st.integers(4, 70)
 
 
 def assert_close(actual, expected, tolerance):
@@ -83,6 +83,12 @@ def test_linear_layer(bf16, threads, shape, outputs, request):
     torch.set_num_threads(threads)
     linear.fuse_linear_layers(layer)
     assert_kernel_is_right(layer, [shape], bf16, "_Convolution")
+
+
+def test_a_matrix_product_in_scoring():
+    left, right = torch.randn(131, 227), torch.randn(333, 227).T
+    with torch.no_grad():
+        assert_close([linear.matmul(left, right)], [left.double() @ right.double()], 1e-5)
 
 
 @BOTH_PRECISIONS

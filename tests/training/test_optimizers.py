@@ -8,8 +8,13 @@ import pytest
 import torch
 from torch import nn
 
+from bearingbench.baselines.blocks import ResidualBlock, conv_norm_relu
+from bearingbench.methods.batch import Batch
+from bearingbench.methods.plain import Method
+from bearingbench.nn import fusion
 from bearingbench.protocols.schema import Recipe
 from bearingbench.training.optimizers import CpuOptimizer, make_optimizer
+from bearingbench.training.step import Stepper
 
 
 @pytest.mark.parametrize(("kind", "momentum"), [("adamw", 0), ("sgd", 0), ("sgd", 0.9)])
@@ -58,3 +63,20 @@ stepper.step(Batch(torch.ones(2, 4), torch.arange(2), {}), 1.0)
 print({"torch._dynamo", "numba"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_training_with_weights_laid_out_for_the_kernels_is_plain_training():
+    torch.manual_seed(0)
+    layers = conv_norm_relu(4, 8, 3), ResidualBlock(8, 8), ResidualBlock(8, 12, 2), nn.Flatten()
+    model = nn.Sequential(*layers, nn.Linear(60, 3))
+    twin, batch = copy.deepcopy(model), Batch(torch.randn(9, 4, 1, 10), torch.arange(9) % 3, {})
+    stepper = Stepper(model, Method(), Recipe(), 0.01, "cpu", bf16=False)
+    optimizer = torch.optim.AdamW(twin.parameters(), 0.01)
+    for _ in range(3):
+        stepper.step(batch, 1.0)
+        optimizer.zero_grad()
+        with fusion.switched_off():
+            nn.functional.cross_entropy(twin(batch.windows), batch.labels).backward()
+        optimizer.step()
+    assert not model[0][0].weight.is_contiguous()
+    torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=0, atol=1e-4)
