@@ -46,7 +46,8 @@ class EncoderLayer(nn.Module):
                 heads = nn.functional.scaled_dot_product_attention(
                     *projected.to(tokens.dtype).permute(2, 0, 3, 1, 4)
                 )
-        return linear(heads.transpose(1, 2).flatten(2), layer.out_proj.weight, layer.out_proj.bias)
+        heads = heads.permute(2, 0, 1, 3).flatten(2)  # PyTorch's layout, which dropout's draws follow
+        return linear(heads, layer.out_proj.weight, layer.out_proj.bias).transpose(0, 1)
 
 
 class TAR(nn.Module):
