@@ -145,7 +145,7 @@ class Budget(StrictModel):
 BUDGETS = {
     "smoke": Budget(name="smoke", windows=256, seeds=1),
     "quick": Budget(name="quick", windows=50_000, seeds=3),
-    "standard": Budget(name="standard", windows=200_000, seeds=5),
+    "standard": Budget(name="standard", windows=100_000, seeds=5),
     "full": Budget(name="full", windows=1_000_000, seeds=10),
 }
 

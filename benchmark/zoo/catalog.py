@@ -18,7 +18,7 @@ BUILT_IN = (
         learning_rate=0.0004,
         bf16=True,
         windows_per_s=650,
-        longest_window=8192,
+        longest_window=25_600,
         developed_on=("cwru",),
         search_space={
             "kernel_size": [2, 3, 4, 5],
