@@ -36,6 +36,7 @@ class Tuning(NamedTuple):
 
     bf16: bool = False
     channels_last: bool = False
+    channels_first: bool = False  # for the inputs of grouped convolutions
     looped_scan: bool = False  # instead of mambapy's
     compiled: bool = False
 
@@ -122,6 +123,10 @@ def _batches_at_once(size: int) -> Batches:
         yield nn.functional.layer_norm(noisy, noisy.shape[1:]), labels[chosen]
 
 
+def grouped_convolutions(model: nn.Module) -> list[nn.Module]:
+    return [layer for layer in model.modules() if isinstance(layer, nn.Conv2d) and layer.groups > 1]
+
+
 def time_loop(
     name: str,
     tuning: Tuning | None,
@@ -139,6 +144,8 @@ def time_loop(
     model = bb.create_model(name, *shape).to(device)
     if tuning.channels_last:
         model.to(memory_format=torch.channels_last)
+    for layer in grouped_convolutions(model) if tuning.channels_first else ():
+        layer.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
     optimizer = torch.optim.AdamW(model.parameters(), fused=is_tuned or None)
     forward = torch.compile(model, dynamic=False) if tuning.compiled else model
     autocast = torch.autocast(device, torch.bfloat16, enabled=tuning.bf16)

@@ -12,7 +12,7 @@ import threading
 import time
 from typing import Any
 
-from loops import FOLDER, Tuning, networks, time_loop, tuned_processes
+from loops import FOLDER, Tuning, grouped_convolutions, networks, time_loop, tuned_processes
 from more_itertools import powerset
 
 import bearingbench as bb
@@ -38,6 +38,7 @@ def best_eager(name: str) -> tuple[Tuning, float]:
         "looped_scan": scan.last_backend() is not None,
         "bf16": cpu_has_bf16(),
         "channels_last": any(weight.dim() == 4 for weight in model.parameters()),
+        "channels_first": bool(grouped_convolutions(model)),
     }
     tunings = [Tuning(**dict.fromkeys(chosen, True)) for chosen in powerset(filter(applies.get, applies))]
     rates = {

@@ -12,7 +12,6 @@ EARLIER_NETWORKS = (
     *("swin", "resnest", "pffnet", "dpmarn", "dca-bigru", "mscnn", "cnn-lstm"),
 )
 NO_HISTORY = f"not measured: it needs git's history, with {EARLIER}"
-SETTING_NAMES = {"bf16": "bf16", "channels_last": "channels-last", "looped_scan": "looped scan"}
 
 
 def run_seconds(network: Figures, windows: int) -> float:
@@ -115,8 +114,9 @@ def _networks(ours: Figures, tuned: Figures, plain: Figures, peak: Figures, core
     for name, peer in _chosen(tuned, BUDGETS["standard"])["networks"].items():
         own = ours["networks"][name]
         theirs, rate = cores * peer["windows_per_s"], cores * own["windows_per_s"]
-        settings = [text for setting, text in SETTING_NAMES.items() if peer["tuning"][setting]]
-        settings += [f"compiled in {peer['compile_seconds']:.0f} s"] * peer["tuning"]["compiled"]
+        settings = [setting.replace("_", " ") for setting, chosen in peer["tuning"].items() if chosen]
+        if peer["tuning"]["compiled"]:
+            settings[-1] += f" in {peer['compile_seconds']:.0f} s"
         yield (
             f"| `{name}` | {plain['networks'][name]['windows_per_s']:,.0f} | {theirs:,.0f} | {rate:,.0f} "
             f"| {rate / theirs:.1f} | {3 * own['flops'] * rate / peak[own['precision']]:.0%} "
