@@ -43,6 +43,7 @@ class Conv2d(nn.Conv2d):
         weight, groups = self.weight, self.groups
         is_wide = min(self.in_channels, self.out_channels) >= FEWEST_CHANNELS * groups
         is_depthwise = groups == self.in_channels == self.out_channels > 1 and self.bias is None
+        fewest_rows = 1 if self.dilation[1] > 1 else fusion.FEWEST_ROWS  # the library is slow at dilations
         if is_wide and (dtype := fusion.product_dtype(x, weight, groups)):
             from bearingbench.nn.convolution import convolve
             from bearingbench.nn.terms import terms_of
@@ -50,7 +51,7 @@ class Conv2d(nn.Conv2d):
             terms = terms_of(x.shape[2:], self.kernel_size, self.stride, self.padding, self.dilation)
             if all(terms.size):
                 return convolve(x.to(dtype), weight, self.bias, terms, self._conv_forward)
-        elif is_depthwise and (dtype := fusion.kernel_dtype(x, weight)):
+        elif is_depthwise and (dtype := fusion.kernel_dtype(x, weight, fewest_rows)):
             from bearingbench.nn.depthwise import convolve_depthwise
 
             is_row = x.shape[2] == self.kernel_size[0] == 1 and not self.padding[0]

@@ -30,7 +30,7 @@ def use_numba(weight: Tensor) -> bool:
     return weight.is_cpu and weight.dtype is torch.float32 and not plain
 
 
-def suits_kernels(x: Tensor, weight: Tensor) -> bool:
+def suits_kernels(x: Tensor, weight: Tensor, fewest_rows: int = FEWEST_ROWS) -> bool:
     """Whether x is a batch of ordinary numbers. A tracer would not see what a kernel does."""
     return (
         type(x) is Tensor
@@ -39,13 +39,13 @@ def suits_kernels(x: Tensor, weight: Tensor) -> bool:
         and not torch._C._are_functorch_transforms_active()
         and x.is_cpu
         and x.dtype in (torch.float32, torch.bfloat16)
-        and x.shape[0] >= FEWEST_ROWS
+        and x.shape[0] >= fewest_rows
     )
 
 
-def kernel_dtype(x: Tensor, weight: Tensor) -> torch.dtype | None:
+def kernel_dtype(x: Tensor, weight: Tensor, fewest_rows: int = FEWEST_ROWS) -> torch.dtype | None:
     """The precision in which PyTorch would convolve the two, if a kernel can."""
-    if not suits_kernels(x, weight):
+    if not suits_kernels(x, weight, fewest_rows):
         return None
     if not torch.is_autocast_enabled("cpu"):
         return x.dtype if x.dtype is weight.dtype else None

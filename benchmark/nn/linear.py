@@ -10,8 +10,8 @@ FEWEST_PRODUCTS = 2**22  # a smaller layer would spend its gain on the call
 
 
 class Linear(nn.Linear):
-    def forward(self, x: Tensor) -> Tensor:
-        return linear(x, self.weight, self.bias)
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -19,7 +19,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if not (is_large and x.layout is torch.strided and not x.is_nested and x.shape[-1] == weight.shape[1]):
         return F.linear(x, weight, bias)
     rows = x.reshape(-1, x.shape[-1])
-    if not (dtype := fusion.product_dtype(rows, weight)):
+    is_usual = bias is None or (bias.shape, bias.dtype) == (weight.shape[:1], weight.dtype)
+    if not (is_usual and (dtype := fusion.product_dtype(rows, weight))):
         return F.linear(x, weight, bias)
     from bearingbench.nn.convolution import convolve
     from bearingbench.nn.terms import ONE_PIXEL

@@ -177,6 +177,7 @@ def multiply(
     """
     operands = _operand(left), _operand(right), _operand(out)
     (rows, factors, columns), (out_rows, _, out_columns) = operands[0][2], operands[2][2]
+    assert form == LEFT_TRANSPOSED or (rows >= ROWS and columns // groups * left.itemsize % 4 == 0)
     depth = -(-(rows if form == LEFT_TRANSPOSED else columns // groups) * left.itemsize // 4)
     block, blocks = max(1, len(sums[3])) * depth, -(-out_columns // LANES)
     at_once, parts = min(blocks, CACHED_VECTORS // block or 1), parts_for(blocks)

@@ -72,6 +72,11 @@ def test_depthwise_convolution(bf16, geometry, batch, channels, longer):
     assert_kernel_is_right(layer, [(batch, channels, 1, geometry[0][1] + longer)], bf16, "_Depthwise")
 
 
+def test_a_lone_window_takes_the_dilated_kernel():
+    layer = RowConv(5, 5, 20, 1, 19, 2, bias=False, groups=5)
+    assert_kernel_is_right(layer, [(1, 5, 1, 99)], False, "_Depthwise")
+
+
 @BOTH_PRECISIONS
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize(("shape", "outputs"), [((3, 11, 4098), 66), ((4999, 2), 1000), ((1025, 4100), 2)])
