@@ -162,7 +162,7 @@ def _products(
             )
 
 
-def _operand(x: Tensor) -> tuple[ndarray, int, tuple[int, int, int]]:
+def _operand(x: Tensor) -> tuple[Any, int, tuple[int, int, int]]:
     shape = x.shape
     return LIKE[x.dtype], x.data_ptr(), (shape[0], shape[2] * shape[3] if len(shape) == 4 else 1, shape[1])
 
