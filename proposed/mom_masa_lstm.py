@@ -73,7 +73,8 @@ class MOMMASALSTM(nn.Module):
             require_count("each of dilations", dilation, most=8)
 
         frames = FRAMES if steps == "time" else 1
-        self.frame, self.starts = frame, [i * ((window - frame) // (FRAMES - 1)) for i in range(frames)]
+        self.window, self.frame = window, frame
+        self.starts = [i * ((window - frame) // (FRAMES - 1)) for i in range(frames)]
         self.image = DFTImage(in_channels, min(columns, math.ceil(window / ROWS)), channels)
         self.layers = nn.ModuleList()
         c_in, size = self.image.planes, (frames, *self.image.size)
@@ -91,12 +92,16 @@ class MOMMASALSTM(nn.Module):
         self.head = nn.Sequential(nn.Linear(HIDDEN, HIDDEN), nn.ReLU(), nn.Linear(HIDDEN, num_classes))
 
     def forward(self, x: Tensor) -> Tensor:
-        frames = torch.stack([x[..., start : start + self.frame] for start in self.starts])
-        x, outputs = self.image(frames.flatten(0, 1)).unflatten(0, (len(self.starts), -1)).transpose(0, 1), []
+        if x.shape[-1] != self.window:
+            raise ValueError(f"The model was built for windows of {self.window} samples, not {x.shape[-1]}.")
+        frames = torch.cat([x[..., start : start + self.frame] for start in self.starts])
+        x = self.image(frames).unflatten(0, (len(self.starts), -1)).transpose(0, 1)
+        outputs = []
         for layer in self.layers:
             x = layer(x)
             outputs.append(x)
-        # Rows halve as channels double, so any layer's row means are 256 features a frame.
+        # The steps are the last layer's frames, or else the layers. Rows halve as channels double, so
+        # the row means of any layer are 256 features a frame.
         tapped = outputs[-1:] if len(self.starts) > 1 else outputs
         steps = torch.cat([output.mean(3).flatten(2) for output in tapped], 1)
         return self.head(self.lstm(self.context(steps)))

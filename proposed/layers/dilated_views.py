@@ -76,13 +76,12 @@ class DilatedViews(nn.Module):
         maps = x.permute(BATCH_LAST).reshape(c_in, -1)
         kernels = self.kernels.view(views, share, share, self.depth, -1)
         if c_in <= FEW_CHANNELS:  # both convolutions are linear, so they multiply out to one
-            maps, kernels = (
-                maps[None],
-                (kernels[:, :, :, None] * self.reduce[:, None, ..., None, None]).sum(2),
-            )
+            maps = maps[None]
+            kernels = (kernels[:, :, :, None] * self.reduce[:, None, ..., None, None]).sum(2)
         else:
             maps = (self.reduce.flatten(0, 1) @ maps).view(views, share, -1)
-        y = tap_conv(maps.unflatten(2, (-1, frames * batch)), kernels, self.sources, self.targets, batch)
+        maps = maps.unflatten(2, (self.targets.shape[1], frames * batch))
+        y = tap_conv(maps, kernels, self.sources, self.targets, batch)
         return y.view(views * share, (height + 1) // 2, -1, frames, batch).permute(BATCH_FIRST)
 
 

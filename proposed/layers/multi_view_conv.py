@@ -94,7 +94,7 @@ class MultiViewConv(nn.Module):
 
         overall = self.restore(F.silu(self.squeeze(_mean(y.flatten(1, 2), 1)[:, 0].T))).T  # 16
         local = self.pointwise_norm(self.pointwise.weight @ y.flatten(1), 0.0).view(y.shape)  # 17
-        centred = torch.tanh(local * (overall / 2).contiguous()[:, None, None])  # 18, as 2 sigmoid(2 z) - 1
+        centred = torch.tanh(local * (overall / 2).contiguous()[:, None, None])  # 18, as 2 sigmoid - 1
         return centred.view(views.shape).permute(BATCH_FIRST)
 
 

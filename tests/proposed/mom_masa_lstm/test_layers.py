@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from forms_agree import assert_forms_agree
+from forms_agree import assert_forms_agree, outcome
 from hypothesis import example, given
 from hypothesis import strategies as st
 from torch import nn
@@ -71,6 +71,18 @@ def test_fused_views_equal_separate_ones(batch, c_in, size, kernel_size, dilatio
     views, x = DilatedViews(c_in, 32, size, kernel_size, dilations), torch.randn(batch, *size, c_in)
     assert views(x).shape == (batch, size[0], (size[1] + 1) // 2, (size[2] + 1) // 2, 32)
     assert_forms_agree(views, x)
+
+
+def test_the_kernels_give_the_same_numbers_on_any_number_of_threads(monkeypatch):
+    layer, x = MultiViewConv(3, 16, (5, 6, 6), 3, (1, 1, 2, 3), 3, 2), torch.randn(7, 5, 6, 6, 3)
+    results = []
+    for parts in (1, 3):
+        for kernels in ("tap_conv", "row_norm"):
+            monkeypatch.setattr(
+                f"bearingbench.proposed.kernels.{kernels}.parts_for", lambda _, parts=parts: parts
+            )
+        results.append(outcome(layer, x))
+    assert_close(*results, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("kernel_size", [2, 3, 4, 5])

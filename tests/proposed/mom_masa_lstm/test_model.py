@@ -140,3 +140,8 @@ def test_a_bad_option_is_named(name, value):
 def test_a_frame_without_frames_is_refused():
     with pytest.raises(ValueError, match="frame needs steps=time"):
         MOMMASALSTM(steps="layers", frame=512)
+
+
+def test_a_window_of_another_length_is_refused():
+    with pytest.raises(ValueError, match="windows of 64 samples, not 128"):
+        MOMMASALSTM(window=64)(torch.randn(2, 1, 128))
