@@ -20,6 +20,7 @@ FILE = Path(__file__).with_name("golden.json")
 TOLERANCE = 2e-3  # of the largest output; the deepest network differs by a tenth of that between processors
 INITIAL_TOLERANCE = 0.05  # of a parameter's mean or spread, whichever is larger
 SLOW_RATE = 2048
+MOST_PASSES = 5
 
 
 def create(entry, classes, window=1024, channels=1, **options):
@@ -90,11 +91,15 @@ def _logits(network, windows, facts):
             parameter.copy_(values / math.sqrt(parameter[0].numel()))
         else:
             parameter.copy_(0.1 * values + name.endswith("weight"))
-    for layer in network.eval().modules():
-        if hasattr(layer, "running_mean"):
-            layer.train().momentum = 0.97
-    network(windows, **facts)
-    return network.eval()(windows, **facts).numpy()
+    for _ in range(MOST_PASSES):  # a pass leaves 3% of the initial variances, which can drown a faint signal
+        for layer in network.eval().modules():
+            if hasattr(layer, "running_mean"):
+                layer.train().momentum = 0.97
+        network(windows, **facts)
+        logits = network.eval()(windows, **facts).numpy()
+        if not agree(logits[0], logits[-1]):
+            break
+    return logits
 
 
 @torch.no_grad()
