@@ -40,7 +40,8 @@ class Unit(nn.Sequential):
         super().__init__(RowConv(inputs, outputs, kernel, stride), nn.BatchNorm2d(outputs), MetaAcon(outputs))
 
     def forward(self, rows: Tensor, pooled: bool = False) -> Tensor:
-        if dtype := fusion.kernel_dtype(rows, next(self.parameters())):
+        dtype = fusion.kernel_dtype(rows, next(self.parameters()))
+        if dtype and fusion.may_skip(self.modules()):
             from bearingbench.baselines.acon_unit import fused_unit
 
             return fused_unit(self, rows, dtype, pooled)

@@ -80,7 +80,7 @@ class BatchNorm2d(nn.BatchNorm2d):
     relu = False
 
     def forward(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
-        is_usual = self.affine and self.track_running_stats and fusion.suits_kernels(x, self.weight)
+        is_usual = self.affine and fusion.keeps_statistics(self) and fusion.suits_kernels(x, self.weight)
         is_alike = shortcut is None or (is_usual and (shortcut.shape, shortcut.dtype) == (x.shape, x.dtype))
         if is_usual and is_alike and x.ndim == 4 and x.shape[1] == self.num_features:
             from bearingbench.nn.norm_relu import norm_relu

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from bearingbench.nn import fusion
 from bearingbench.nn.batch_norms import relearning_statistics
-from bearingbench.nn.channels_last import run_channels_last
+from bearingbench.nn.channels_last import is_ordinary, run_channels_last
 from bearingbench.nn.checks import require_window
 
 
@@ -42,10 +42,16 @@ class WDCNN(nn.Module):
         )
 
     def forward(self, windows: Tensor) -> Tensor:
-        if fusion.plain or not windows.is_cpu:
-            return self.head(self.features(windows))
-        layers = [layer for stage in self.features for layer in stage.children()]
-        return self.head(run_channels_last(layers, windows).flatten(1))
+        features = self.features
+        if windows.is_cpu and not fusion.plain and type(features) is nn.Sequential:
+            *stages, last = features  # a plug-in may have changed them
+            layers = [
+                layer for stage in stages for layer in (stage if type(stage) is nn.Sequential else [stage])
+            ]
+            is_usual = type(last) is nn.Flatten and all(map(is_ordinary, layers))
+            if is_usual and fusion.may_skip([features, *stages, last, *layers]):
+                return self.head(run_channels_last(layers, windows).flatten(1))
+        return self.head(features(windows))
 
     def adapt(self, batches: Iterable[Tensor]) -> None:
         """AdaBN: replace every batch norm's statistics by those of `batches`. No weight changes."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from bearingbench.nn.checks import require_choice, require_count, require_switches
-from bearingbench.nn.fusion import use_numba
+from bearingbench.nn.fusion import may_skip, use_numba
 from bearingbench.proposed.layers.batch_norm import BatchNormReLU
 from bearingbench.proposed.layers.channels import CHANNELS, FilteredChannels
 from bearingbench.proposed.layers.mamba import Mamba
@@ -49,7 +49,8 @@ class MOMConv(nn.Module):
         gate, conv, norm = self.gate, self.conv, self.norm
         if gate is None:
             return norm(conv(x))
-        if norm.training or torch.is_grad_enabled() or not use_numba(conv.weight):
+        is_inference = not (norm.training or torch.is_grad_enabled())
+        if not (is_inference and use_numba(conv.weight) and may_skip((gate, conv, norm))):
             return norm(conv(x, gate(x)))
         from bearingbench.proposed.kernels.mom_conv import infer
 

@@ -53,7 +53,10 @@ class Bursts(nn.Module):
 
     def forward(self, levels: Tensor) -> Tensor:
         dtype = fusion.product_dtype(levels, next(self.parameters()))
-        steps = self._by_kernels(levels.to(dtype)) if dtype else self.layers(levels).mT
+        if dtype and fusion.may_skip(self.layers.modules()):
+            steps = self._by_kernels(levels.to(dtype))
+        else:
+            steps = self.layers(levels).mT
         return torch.cat([steps.mean(1), steps.amax(1)], 1)
 
     def _by_kernels(self, levels: Tensor) -> Tensor:

@@ -8,8 +8,18 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 
+def is_ordinary(layer: nn.Module) -> bool:
+    """Whether `run_channels_last` knows it. Any other layer would take the whole batch for one signal."""
+    if type(layer) is nn.Conv1d:
+        is_padded_by_count = layer.padding_mode == "zeros" and not isinstance(layer.padding, str)
+        return is_padded_by_count and layer.dilation == (1,) and layer.groups == 1
+    if type(layer) is nn.MaxPool1d:
+        return (layer.padding, layer.dilation, layer.ceil_mode) == (0, 1, False)
+    return type(layer) in (nn.BatchNorm1d, nn.ReLU)
+
+
 def run_channels_last(layers: Iterable[Any], signals: Tensor) -> Tensor:
-    """What `layers` make of (batch, channels, length): ordinary Conv1d, BatchNorm1d, MaxPool1d and ReLU.
+    """What `layers` make of (batch, channels, length), if they are all ordinary.
 
     Only the 2-D operators have such kernels, so the batch goes through as one image with a row a signal.
     A small lone image is also convolved by a plain matrix product, which spares oneDNN's set-up.

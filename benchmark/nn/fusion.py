@@ -4,11 +4,12 @@ A plain form computes a layer as its paper defines it, from ordinary PyTorch ope
 weights. It is the oracle in tests, what gets counted and exported, and the peer in speed benchmarks.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 FEWEST_ROWS = 8  # of a batch, for the kernels that work across it
 
@@ -30,13 +31,29 @@ def use_numba(weight: Tensor) -> bool:
     return weight.is_cpu and weight.dtype is torch.float32 and not plain
 
 
+def keeps_statistics(norm: _BatchNorm) -> bool:
+    """Fused batch norms need running statistics, which a method may take away, as TENT does."""
+    return norm.track_running_stats and norm.running_mean is not None and norm.running_var is not None
+
+
+def may_skip(layers: Iterable[nn.Module]) -> bool:
+    """Whether a fused form may do these layers' work without calling them."""
+    return not any(
+        layer._forward_hooks or (isinstance(layer, _BatchNorm) and not keeps_statistics(layer))
+        for layer in layers
+    )
+
+
 def suits_kernels(x: Tensor, weight: Tensor, fewest_rows: int = FEWEST_ROWS) -> bool:
     """Whether x is a batch of ordinary numbers. A tracer would not see what a kernel does."""
     return (
         type(x) is Tensor
+        and type(weight) in (Tensor, nn.Parameter)
+        and x.layout is weight.layout is torch.strided
         and use_numba(weight)
         and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
         and not torch._C._are_functorch_transforms_active()
+        and torch.autograd.forward_ad._current_level < 0
         and x.is_cpu
         and x.dtype in (torch.float32, torch.bfloat16)
         and x.shape[0] >= fewest_rows

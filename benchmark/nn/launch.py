@@ -3,6 +3,7 @@
 import ctypes
 import hashlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,14 @@ class Kernel:
         kinds = [numba.typeof(value) for value in (*values, 0)]
         signature = tuple(k.copy(layout="A") if isinstance(k, numba.types.Array) else k for k in kinds)
         signatures = [*self.compiled.signatures, signature] if self.compiled else [signature]
-        self.compiled = numba.njit(signatures, cache=True, nogil=True, **simd.OPTIONS)(self.function)
+        self.compiled = _compiled(self.function, signatures, **simd.OPTIONS)
+
+
+def _compiled(function: Callable[..., None], signatures: Any = None, **options: Any) -> Any:
+    try:
+        return numba.njit(signatures, cache=True, nogil=True, **options)(function)
+    except RuntimeError:  # numba has no folder to write to, as in a read-only container
+        return numba.njit(signatures, nogil=True, **options)(function)
 
 
 def _array(x: Tensor) -> Any:
@@ -118,7 +126,7 @@ def _call(_: Any, address: Any, part: Any) -> Any:
 
 # One parallel loop serves every kernel, since such loops are slow to compile. numba runs it on the
 # OpenMP threads that torch uses, where threads of our own would compete with them for the cores.
-@numba.njit(parallel=True, cache=True, nogil=True)
+@partial(_compiled, parallel=True)
 def _call_in_parallel(address: int, parts: int) -> None:
     for part in numba.prange(parts):
         _call(address, part)

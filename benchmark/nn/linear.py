@@ -16,7 +16,7 @@ class Linear(nn.Linear):
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     is_large = type(x) is Tensor and not fusion.plain and x.numel() * len(weight) >= FEWEST_PRODUCTS
-    if not (is_large and x.layout is torch.strided and not x.is_nested and x.shape[-1] == weight.shape[1]):
+    if not (is_large and x.layout is torch.strided and not x.is_nested and x.shape[-1:] == weight.shape[1:]):
         return F.linear(x, weight, bias)
     rows = x.reshape(-1, x.shape[-1])
     is_usual = bias is None or (bias.shape, bias.dtype) == (weight.shape[:1], weight.dtype)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from bearingbench.dsp import familiarity
 from bearingbench.methods.batch import Batch
+from bearingbench.methods.plain import has_own_loss, has_own_optimizer
 from bearingbench.nn.linear import fuse_linear_layers
 from bearingbench.protocols.corpus import Corpus
 from bearingbench.records.schema import TrainingLog
@@ -21,6 +22,7 @@ from bearingbench.training.method import fresh_method, require_working_method
 from bearingbench.training.predict import estimator_probabilities, logits_of, with_winners
 from bearingbench.training.weights import save_weights
 from bearingbench.zoo.build import Facts, kind_of, needs_of
+from bearingbench.zoo.catalog import BUILT_IN
 
 LATENCY_FIT_WINDOWS = 5000
 
@@ -60,7 +62,10 @@ class Network(Learner):
     def __init__(self, model: Any, job: Job, corpus: Corpus) -> None:
         super().__init__(model.to(job.device), job, corpus)
         self.device = job.device
-        fuse_linear_layers(model)
+        # A plug-in's own loss or optimiser may pick layers by their exact type.
+        is_built_in = any(entry.name == job.spec.model for entry in BUILT_IN)
+        if is_built_in or not (has_own_loss(model) or has_own_optimizer(model)):
+            fuse_linear_layers(model)
 
     def check(self) -> None:
         contract.check_module(self.model, self.job, lambda: contract.require_learning(self.model, self.job))

@@ -14,16 +14,18 @@ from bearingbench.methods.plain import own_optimizer
 from bearingbench.protocols.schema import Recipe
 
 BETAS, EPSILON = (0.9, 0.999), 1e-8  # AdamW's, as in torch.optim
-CHANNELS_LAST = 0, 2, 3, 1
 
 
 class _State:
-    """The kernels copy whatever is not contiguous, so they get a channels-last weight permuted."""
+    """The kernels ignore strides, so they get every tensor contiguous, in the weight's order of axes."""
 
     def __init__(self, weight: Tensor) -> None:
-        self.is_channels_last = weight.ndim == 4 and not weight.is_contiguous()
-        shape = weight.permute(CHANNELS_LAST).shape if self.is_channels_last else weight.shape
+        self.axes = [] if weight.is_contiguous() else sorted(range(weight.ndim), key=weight.stride)[::-1]
+        shape = self.ordered(weight).shape
         self.steps, self.mean, self.square = 0, weight.new_zeros(shape), weight.new_zeros(shape)
+
+    def ordered(self, values: Tensor) -> Tensor:
+        return values.permute(self.axes) if self.axes else values
 
 
 class CpuOptimizer:
@@ -42,17 +44,21 @@ class CpuOptimizer:
     def step(self) -> None:
         update = self._sgd if self.recipe.optimizer == "sgd" else self._adamw
         for group in self.param_groups:
-            alike = defaultdict(list)
+            alike, copies = defaultdict(list), []
             for weight in group["params"]:
                 if (gradient := weight.grad) is not None:
                     state = self.states.get(id(weight)) or self.states.setdefault(id(weight), _State(weight))
                     state.steps += 1
-                    if state.is_channels_last:
-                        weight, gradient = weight.permute(CHANNELS_LAST), gradient.permute(CHANNELS_LAST)
-                    alike[state.steps].append((weight, gradient, state.mean, state.square))
+                    weight = state.ordered(weight)
+                    if (dense := weight.contiguous()) is not weight:  # it is a slice, with gaps
+                        copies.append((weight, dense))
+                    gradient = state.ordered(gradient.to_dense() if gradient.is_sparse else gradient)
+                    alike[state.steps].append((dense, gradient.contiguous(), state.mean, state.square))
             for step, rows in alike.items():
                 settings = {"lr": group["lr"], "weight_decay": group["weight_decay"], "maximize": False}
                 update(step, *zip(*rows, strict=True), **settings)
+            for weight, dense in copies:
+                weight.copy_(dense)
 
     def _adamw(self, step: int, *tensors: Any, **settings: Any) -> None:
         steps = [torch.tensor(step, dtype=torch.float32)] * len(tensors[0])

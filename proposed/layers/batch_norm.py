@@ -18,7 +18,11 @@ class BatchNormReLU(nn.BatchNorm1d):
         if fusion.plain:
             return F.relu(super().forward(x))
         batch, channels, length = x.shape
-        if channels == self.num_features and fusion.suits_kernels(x, self.weight):
+        if (
+            channels == self.num_features
+            and fusion.suits_kernels(x, self.weight)
+            and fusion.keeps_statistics(self)
+        ):
             from bearingbench.nn.norm_relu import norm_relu
 
             image = x.mT.unsqueeze(1).permute(0, 3, 1, 2)  # by this way round, it counts as channels last

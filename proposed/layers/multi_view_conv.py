@@ -42,7 +42,7 @@ class ChannelsFirstNorm(nn.BatchNorm1d):
 
     def forward(self, x: Tensor, slope: Tensor | float = 1.0) -> Tensor:
         rows, slope = x.flatten(1), slope if isinstance(slope, Tensor) else self.weight.new_full((1,), slope)
-        if not fusion.use_numba(self.weight) or rows.shape[1] < 2:
+        if not (fusion.use_numba(self.weight) and fusion.keeps_statistics(self)) or rows.shape[1] < 2:
             return F.prelu(super().forward(rows[None]), slope).view(x.shape)
 
         from bearingbench.proposed.kernels.row_norm import row_norm

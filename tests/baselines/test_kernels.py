@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from bearingbench.baselines import fused
+from bearingbench.baselines.attention_kernels import attend
 from bearingbench.baselines.blocks import RowConv
 from bearingbench.nn import fusion, linear, simd
 
@@ -88,6 +89,22 @@ def test_linear_layer(bf16, threads, shape, outputs, request):
     torch.set_num_threads(threads)
     linear.fuse_linear_layers(layer)
     assert_kernel_is_right(layer, [shape], bf16, "_Convolution")
+
+
+@given(st.integers(1, 3), st.integers(1, 17), st.integers(1, 3), st.integers(1, 40))
+def test_window_attention(places, tokens, heads, width):
+    torch.manual_seed(0)
+    qkv, bias = torch.randn(2 * places, tokens, 3 * heads, width), torch.randn(places, heads, tokens, tokens)
+    inputs = qkv.requires_grad_(), bias.requires_grad_()
+    actual = attend(qkv, bias)
+    parts, upstream = qkv.transpose(1, 2).chunk(3, 1), torch.randn_like(actual)
+    expected = nn.functional.scaled_dot_product_attention(*parts, bias.repeat(2, 1, 1, 1)).transpose(1, 2)
+    torch.testing.assert_close(
+        [actual, *torch.autograd.grad(actual, inputs, upstream)],
+        [expected, *torch.autograd.grad(expected, inputs, upstream)],
+        rtol=1e-4,
+        atol=1e-4,
+    )
 
 
 def test_a_matrix_product_in_scoring():

@@ -41,3 +41,19 @@ def test_the_forms_of_wdcnn_agree(channels, window):
     torch.manual_seed(0)
     windows = torch.randn(4, channels, window, dtype=torch.float64)
     assert_forms_agree(WDCNN(3, window, channels).double(), windows, 1e-9)
+
+
+@pytest.mark.parametrize(
+    "alter",
+    [
+        lambda features: features[0].append(nn.GroupNorm(2, 16)),
+        lambda features: features[0].append(nn.Conv1d(16, 16, 3, padding=2, dilation=2)),
+        lambda features: features[0].append(nn.MaxPool1d(3, 1, 1)),
+        lambda features: features.insert(1, nn.Tanh()),
+        lambda features: features.append(nn.Tanh()),
+    ],
+)
+def test_wdcnn_follows_a_change_of_its_layers(alter):
+    model, windows = WDCNN(3), torch.randn(4, 1, 1024)
+    alter(model.features)
+    assert torch.equal(model(windows), model.head(model.features(windows)))

@@ -22,3 +22,15 @@ def test_a_copy_rounds_as_torch_does_and_stops_at_the_end(source_type, target_ty
     copy(source, target[: len(source)], 1)
     expected = torch.cat([source.to(target_type), torch.ones(LANES - 5, dtype=target_type)])
     torch.testing.assert_close(target, expected, atol=0, rtol=0, equal_nan=True)
+
+
+def test_a_kernel_runs_where_no_cache_can_be_written(monkeypatch):
+    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
+
+    @Kernel
+    def mark(target, parts, part):
+        target[part] = 1
+
+    target = torch.zeros(2)
+    mark(target, 1)
+    assert target.tolist() == [1, 0]

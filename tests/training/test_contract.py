@@ -132,6 +132,16 @@ def test_a_harmless_habit_is_accepted(manifest, out, builder):
     assert list(run_inline(manifest, out, "mine", snr=0, seeds=1).status) == ["finished"]
 
 
+def test_an_own_optimiser_finds_linear_layers_by_their_type(manifest, out):
+    class Picky(Holder):
+        def configure_optimizer(self, learning_rate):
+            weights = [layer.weight for layer in self.modules() if type(layer) is nn.Linear]
+            return torch.optim.SGD([{"params": weights[0]}, {"params": self.head.bias}], learning_rate)
+
+    bb.register_model("mine")(lambda: Picky(lambda net, x: x))
+    assert list(run_inline(manifest, out, "mine", snr=0, seeds=1).status) == ["finished"]
+
+
 def test_a_search_refuses_a_faulty_model_and_fails_a_faulty_point(manifest, out):
     def search(choices):
         @bb.register_model("mine", search_space={"softmax": [False, True]})

@@ -43,6 +43,31 @@ def test_updates_are_torchs_with_changing_rates_and_weights_that_miss_steps(kind
     torch.testing.assert_close(model.state_dict(), twin.state_dict(), rtol=1e-4, atol=1e-5)
 
 
+LAYOUTS = {
+    "contiguous": lambda values: values.clone(),
+    "transposed": lambda values: values.mT.contiguous().mT,
+    "sliced": lambda values: values.repeat_interleave(2, -1)[..., ::2],
+    "expanded": lambda values: values[:1].clone().expand_as(values),
+    "sparse": lambda values: values.to_sparse(),
+}
+
+
+@pytest.mark.parametrize("kind", ["adamw", "sgd"])
+@pytest.mark.parametrize("weight_layout", ["contiguous", "transposed", "sliced"])
+def test_updates_are_torchs_however_weights_and_gradients_lie_in_memory(kind, weight_layout):
+    values = torch.randn(3, 5, 7, generator=torch.Generator().manual_seed(0))
+    weight, twin = nn.Parameter(LAYOUTS[weight_layout](values)), nn.Parameter(values.clone())
+    recipe = Recipe(optimizer=kind, momentum=0.9 * (kind == "sgd"), weight_decay=0.01)
+    ours = make_optimizer(nn.ParameterList([weight, weight]), recipe, 0.1)
+    theirs = torch.optim.SGD([twin], 0.1, 0.9, 0, 0.01) if kind == "sgd" else torch.optim.AdamW([twin], 0.1)
+    for step, lay_out in enumerate(LAYOUTS.values()):
+        weight.grad = lay_out((values + step).sin())
+        twin.grad = weight.grad.to_dense().contiguous()
+        ours.step()
+        theirs.step()
+        torch.testing.assert_close(weight, twin)
+
+
 def test_complex_weights_train():
     model = nn.Linear(2, 2, dtype=torch.complex64)
     before, optimizer = model.weight.clone(), make_optimizer(model, Recipe(), 0.1)
