@@ -142,7 +142,7 @@ def _rounded(values, digits):
 
 
 def update():
-    """Add new versions and drop those that the catalogue lacks. A version that is already there keeps its values."""
+    """Pin the versions that the catalogue names. One that is already there keeps its values."""
     known = json.loads(FILE.read_text())
     lines = []
     for entry in BUILT_IN:

@@ -25,6 +25,7 @@ from bearingbench.records.schema import (
     Variant,
 )
 from bearingbench.records.store import Results, Store
+from bearingbench.zoo.catalog import BUILT_IN
 
 CREATED = "2026-01-01T00:00:00+00:00"
 GRID = (CLEAN, 6.0, 3.0, 0.0, -3.0, -6.0, -9.0, -12.0)
@@ -103,7 +104,8 @@ def run(
     Its command asked for so many seeds and these SNRs: by default, no more than the run needs.
     """
     on = on or setting()
-    defaults = {"model_version": "1", "options": {}, "learning_rate": 3e-3, "precision": "fp32"}
+    version = {entry.name: entry.version for entry in BUILT_IN}.get(model, "1")
+    defaults = {"model_version": version, "options": {}, "learning_rate": 3e-3, "precision": "fp32"}
     spec = RunSpec(setting=on, model=model, **defaults | {"train_snr": None, "seed": 0, "fold": 0} | spec)
     data_facts = {
         "dataset": on.protocol.split("-")[0],

@@ -25,7 +25,7 @@ USES = {
     "cost": ["proposed", "zoo"],
     "methods": ["zoo", "protocols", "nn"],
     "training": ["records", "methods", "cost"],
-    "analysis": ["records", "published"],
+    "analysis": ["records", "published", "zoo"],
     "tracking": ["records"],
     "running": ["training", "tracking"],
     "deploy": ["training", "published"],

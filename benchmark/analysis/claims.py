@@ -15,6 +15,7 @@ from bearingbench.protocols.registry import load_protocol
 from bearingbench.protocols.schema import Protocol, parse_snr
 from bearingbench.records import describe
 from bearingbench.records.schema import PLAIN
+from bearingbench.zoo.catalog import BUILT_IN
 
 CLOSE_POINTS = 1.0  # of accuracy
 CLOSE_SHARE = 0.1  # of a count
@@ -100,7 +101,12 @@ def _objections(comparison: Comparison, row: Row, protocol: Protocol, snrs: Sequ
 
 
 def _model_objections(row: Row) -> list[str]:
-    return ["reconstructed model"] * (row.runs[0].model.fidelity == "reconstruction")
+    run = row.runs[0]
+    is_earlier = any(
+        entry.name == run.spec.model and run.spec.model_version in entry.earlier_versions
+        for entry in BUILT_IN
+    )
+    return ["reconstructed model"] * (run.model.fidelity == "reconstruction") + ["earlier model"] * is_earlier
 
 
 def _newest(row: Row) -> str:

@@ -58,6 +58,7 @@ def test_verdicts_against_91_8(scores, verdict):
         ({"on": as_in("lai2025-cwru", window=2048)}, "changed protocol"),
         ({"data": {"missing": ("98.mat",)}}, "partial data"),
         ({"facts": {"fidelity": "reconstruction"}}, "reconstructed model"),
+        ({"model_version": "1"}, "earlier model"),
     ],
 )
 def test_an_equal_score_under_other_conditions_is_not_comparable(more, reason):

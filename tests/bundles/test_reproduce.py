@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,9 +16,13 @@ from small_studies import INLINE, MODELS
 
 import bearingbench as bb
 from bearingbench import cli
+from bearingbench.baselines.cnn_lstm import CNNLSTM
 from bearingbench.bundles.archive import write_bundle
 from bearingbench.plugins.registries import forget_entries
-from bearingbench.records.store import read_results
+from bearingbench.records.store import Store, read_results
+from bearingbench.training.weights import restore_model
+from bearingbench.zoo.registry import MODELS as MODEL_REGISTRY
+from bearingbench.zoo.registry import model_entry
 
 RELEASED = Path(__file__).parents[1] / "released" / "format-1"
 HERE = {"workers": 0, "quiet": True, "allow_plugins": True}
@@ -153,6 +158,25 @@ def test_records_of_format_1_take_their_plugin_from_the_user(tmp_path):
     frame = bb.reproduce(path, models="stored-net", tolerance=10, **HERE)  # on another processor
     assert frame.verdict.isin(["identical", "close"]).all()
     assert set(weight_hashes(Path("old-reproduced"))) == set(frame.run) and frame.run.nunique() == 6
+
+
+def test_a_models_earlier_version_restores_and_retrains_with_its_earlier_rate(manifest, out, monkeypatch):
+    def paper_form(num_classes, window):
+        return CNNLSTM(num_classes, window, convolutions="paper")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("bearingbench.baselines.cnn_lstm.paper_form", paper_form, raising=False)
+        builder = "bearingbench.baselines.cnn_lstm:paper_form"
+        earlier = replace(model_entry("cnn-lstm"), builder=builder, version="1", learning_rate=0.007)
+        patch.setitem(MODEL_REGISTRY.entries, "cnn-lstm", earlier)
+        run_inline(manifest, out, "cnn-lstm", budget=32, seeds=1, snr="0")
+    (run,) = read_results([out]).runs
+    assert restore_model(run, Store(out).weights(run)).features[0][0].kernel_size == (1, 2)
+    path = bb.bundle(out, out="paper.zip")
+    readme = members(path)["README.md"].decode()
+    assert 'convolutions="paper"' in readme and "learning_rate=0.007" in readme
+    with pytest.warns(UserWarning, match="new ids"):
+        assert set(bb.reproduce(path, **HERE).verdict) == {"identical"}
 
 
 def test_paths_and_possible_recordings_stay_out(manifest, out, tmp_path):
