@@ -32,7 +32,8 @@ def _spectrum_levels(signals: Tensor, bins: int, knee: float) -> Tensor:
     signals = signals.float() if length == 2 * bins else F.pad(signals.float(), (0, 2 * bins - length))
     parts = torch.view_as_real(torch.fft.rfft(signals))
     real, imaginary = (parts * parts)[..., :bins, :].unbind(-1)
-    levels = (real + imaginary).mul_(1 / length).add_(knee).sqrt_()
+    # From zero, or the mean's rounding would be all that a flat window shows.
+    levels = (real + imaginary).mul_(1 / length).add_(knee).sqrt_() - math.sqrt(knee)
     return levels - levels.mean((1, 2), keepdim=True)
 
 
