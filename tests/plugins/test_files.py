@@ -187,10 +187,11 @@ def test_the_saved_copy_restores_a_run_after_an_edit(manifest, out, reader):
 def test_format_1_runs_gain_seeds_in_their_row_and_then_survive_a_comment(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(Path(__file__).parents[1] / "released" / "format-1", tmp_path / "copy"))
     plugin, out = Path("stored_net.py"), Path("runs")
+    Path("demo.toml").write_text('extends = "demo"\nrecipe.selection = "macro-f1"')
 
     def run(seeds):
         settings = {"budget": 3200, "window": None, "snr": "clean,0", "precision": "fp32", "plugins": plugin}
-        return run_inline("demo", out, "stored-net", seeds=seeds, **settings)
+        return run_inline("demo.toml", out, "stored-net", seeds=seeds, **settings)
 
     before, first = weight_times(out), run(1)
     assert weight_times(out) == before

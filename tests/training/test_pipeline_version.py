@@ -13,12 +13,18 @@ from bearingbench.training.batches import training_batches
 from bearingbench.training.job import PIPELINE_VERSION
 
 # By version: the first and last training loss, the last validation loss, and accuracy at -3 and -6 dB.
-GOLDEN = {1: [0.6997, 0.3588, 0.3445, 0.9844, 0.8828]}
+GOLDEN = {
+    1: {
+        "macro-f1": [0.6997, 0.3588, 0.3445, 0.9844, 0.8828],
+        "playoff": [0.6997, 0.3588, 0.3445, 1.0, 0.9219],
+    }
+}
 # By version: the clean share of fresh training windows, and the deciles 1, 5 and 9 of the others' SNRs.
 GOLDEN_FRESH_NOISE = {1: [0.1, -7.2, 0.0, 7.2]}
 
 
-def test_a_run_computes_what_its_pipeline_version_did(manifest, out):
+@pytest.mark.parametrize("selection", GOLDEN[PIPELINE_VERSION])
+def test_a_run_computes_what_its_pipeline_version_did(manifest, out, selection):
     @bb.register_model("smooth", learning_rate=0.01)
     def smooth(num_classes):
         layers = nn.Conv1d(1, 4, 16, 4), nn.Softplus(), nn.AdaptiveAvgPool1d(1), nn.Flatten()
@@ -26,11 +32,13 @@ def test_a_run_computes_what_its_pipeline_version_did(manifest, out):
 
     # Fixed training noise comes from NumPy, whose draws are the same on every processor.
     protocol = manifest.with_name("protocol.toml")
-    protocol.write_text(f'data.manifest = "{manifest.name}"\ntrain_noise.fresh = false')
+    protocol.write_text(
+        f'data.manifest = "{manifest.name}"\ntrain_noise.fresh = false\nrecipe.selection = "{selection}"'
+    )
     frame = run_inline(protocol, out, "smooth", budget=3200, seeds=1, snr="-3,-6")
     curve = read_results([out]).runs[0].training.curve
     found = [curve[0].train_loss, curve[-1].train_loss, curve[-1].validation_loss, *frame.accuracy]
-    assert found == pytest.approx(GOLDEN[PIPELINE_VERSION], abs=2e-3)
+    assert found == pytest.approx(GOLDEN[PIPELINE_VERSION][selection], abs=2e-3)
 
 
 def test_fresh_batches_have_the_noise_of_their_pipeline_version(manifest):
