@@ -9,19 +9,25 @@ from pathlib import Path
 from bearingbench.api import reports
 from bearingbench.base import plot_style
 from bearingbench.base.files import write_atomically
+from bearingbench.protocols.schema import Recipe
 from bearingbench.published import pretrain
+from bearingbench.records.store import Store, read
 from bearingbench.reports.page import Report
 from bearingbench.reports.selection import select
 
 RESULTS = Path(__file__).parent
 README = RESULTS.parent / "README.md"
-HEADLINE = ("cwru-time", "cwru-condition", "cwru-bearing", "hitsm-time", "hitsm-condition")
+HEADLINE = ("cwru-time", "hitsm-time")
 README_TABLE = re.compile(r"(?<=<!-- make results -->\n).*?(?=<!-- end -->)", re.DOTALL)
 
 
 def _headline_table() -> str:
-    """The overview of the quick budget under mixed noise, which comes first, with its footnotes."""
-    overview = reports.tables(RESULTS, format="markdown", kind="overview", protocol=HEADLINE)
+    """The overview of the runs that have the default recipe, with its footnotes."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for run in read([RESULTS]).runs:
+            if run.spec.setting.recipe == Recipe():
+                Store(scratch).put(run)
+        overview = reports.tables(scratch, format="markdown", kind="overview", protocol=HEADLINE)
     _title, _caption, grid, notes = overview.split("\n\n")[:4]
     return f"{grid}\n\n<sub>{notes.strip()}</sub>\n"
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# The commands behind the published records: results/run.sh SCRATCH_FOLDER
+# The commands behind the published records of the default recipe: results/run.sh SCRATCH_FOLDER
 # It trains whatever is not published yet and copies the new records here; then run `make results`.
+# The records of the earlier recipe came from this script as it was at commit 3887c1c.
 # It needs a CPU with bfloat16, in which most networks here trained: precision is part of a run's id.
 set -euo pipefail
 here=$(dirname "$0")
@@ -14,18 +15,6 @@ copy_records() {
 }
 bench() { bearingbench "$@" --device cpu --threads 1 --no-track --runs "$scratch"; }
 
-four=mom-masa-lstm,mdw-mamba,specnet,wdcnn
-seven=$four,resnet18-1d,dca-bigru,envelope-rf
-thirteen=$seven,pffnet,dpmarn,cnn-lstm,mscnn,resnet18,tar
-
 copy_records "$here" "$scratch"
-bench run cwru-time hitsm-time --seeds 3 --models $thirteen,swin,resnest
-bench run cwru-condition cwru-bearing hitsm-condition --seeds 1 --models $thirteen
-bench run cwru-time --train-noise clean --seeds 1 --models $seven
-bench run cwru-time --budget full --seeds 1 --models $four
-bench run lai2025-cwru --allow-partial --snr -6 --seeds 1 --models mom-masa-lstm,wdcnn
-bench run machines --seeds 3 --models ordernet,order-rule,specnet,wdcnn
-bench run machines-ball --seeds 1 --models ordernet,order-rule
-bench ablate cui2026-wavelet --protocol cwru-time --seeds 3
-bench sensitivity learning-rates --models mdw-mamba
+bench run cwru-time hitsm-time --seeds 1
 copy_records "$scratch" "$here"

@@ -17,7 +17,7 @@ BUILT_IN = (
         earlier_versions={"1": {"steps": "layers", "columns": 256}},
         learning_rate=0.002,
         bf16=True,
-        windows_per_s=650,
+        windows_per_s=410,
         longest_window=25_600,
         developed_on=("cwru",),
         search_space={
@@ -38,7 +38,7 @@ BUILT_IN = (
         earlier_versions={"1": {"gate": "branch"}},
         learning_rate=0.01,
         bf16=True,
-        windows_per_s=700,
+        windows_per_s=810,
         longest_window=12_000,
         search_space={
             "depth": [1, 2, 4, 8],
@@ -55,7 +55,7 @@ BUILT_IN = (
         "bearingbench",
         title="SpecNet",
         learning_rate=0.01,
-        windows_per_s=4500,
+        windows_per_s=4600,
         longest_window=65_536,
         developed_on=("cwru", "hitsm"),
     ),
@@ -80,7 +80,7 @@ BUILT_IN = (
         "zhang2017",
         title="WDCNN",
         learning_rate=0.01,
-        windows_per_s=10000,
+        windows_per_s=16_000,
         longest_window=262_144,
     ),
     ModelEntry(
@@ -92,7 +92,7 @@ BUILT_IN = (
         title="ResNet-18",
         learning_rate=0.01,
         bf16=True,
-        windows_per_s=600,
+        windows_per_s=1100,
         longest_window=25_600,
     ),
     ModelEntry(
@@ -104,7 +104,7 @@ BUILT_IN = (
         title="ResNet-18 1D",
         learning_rate=0.002,
         bf16=True,
-        windows_per_s=260,
+        windows_per_s=290,
         longest_window=6000,
     ),
     ModelEntry(
@@ -116,7 +116,7 @@ BUILT_IN = (
         title="TAR",
         learning_rate=0.01,
         bf16=True,
-        windows_per_s=350,
+        windows_per_s=500,
         longest_window=8192,
     ),
     ModelEntry(
@@ -130,8 +130,9 @@ BUILT_IN = (
         earlier_versions={"1": {"adapted": False}},
         learning_rate=0.0004,
         bf16=True,
-        windows_per_s=230,
+        windows_per_s=280,
         longest_window=4096,
+        developed_on=("cwru",),
     ),
     ModelEntry(
         "resnest",
@@ -142,7 +143,7 @@ BUILT_IN = (
         title="ResNeSt",
         learning_rate=0.01,
         bf16=True,
-        windows_per_s=210,
+        windows_per_s=280,
         longest_window=4096,
     ),
     ModelEntry(
@@ -154,7 +155,7 @@ BUILT_IN = (
         title="PFFNet",
         learning_rate=0.01,
         bf16=True,
-        windows_per_s=1900,
+        windows_per_s=2300,
         longest_window=25_600,
     ),
     ModelEntry(
@@ -166,7 +167,7 @@ BUILT_IN = (
         title="DPMARN",
         learning_rate=0.01,
         bf16=True,
-        windows_per_s=1300,
+        windows_per_s=1700,
         longest_window=16_384,
     ),
     ModelEntry(
@@ -178,7 +179,7 @@ BUILT_IN = (
         title="DCA-BiGRU",
         learning_rate=0.002,
         bf16=True,
-        windows_per_s=500,
+        windows_per_s=940,
         longest_window=4096,
     ),
     ModelEntry(
@@ -190,7 +191,7 @@ BUILT_IN = (
         title="MSCNN",
         learning_rate=0.01,
         bf16=True,
-        windows_per_s=450,
+        windows_per_s=480,
         longest_window=2048,
     ),
     ModelEntry(
@@ -204,8 +205,9 @@ BUILT_IN = (
         earlier_versions={"1": {"convolutions": "paper"}},
         learning_rate=0.002,
         bf16=True,
-        windows_per_s=1700,
+        windows_per_s=6700,
         longest_window=12_000,
+        developed_on=("cwru",),
     ),
     ModelEntry(
         "qcnn",
@@ -215,7 +217,7 @@ BUILT_IN = (
         "liao2023",
         title="QCNN",
         learning_rate=0.002,
-        windows_per_s=3200,
+        windows_per_s=3700,
         longest_window=102_400,
     ),
     ModelEntry(
@@ -226,7 +228,7 @@ BUILT_IN = (
         "zhao2020drsn",
         title="DRSN",
         learning_rate=0.05,
-        windows_per_s=1600,
+        windows_per_s=2100,
         longest_window=51_200,
     ),
     ModelEntry(
@@ -238,7 +240,7 @@ BUILT_IN = (
         title="LiConvFormer",
         learning_rate=0.05,
         bf16=True,
-        windows_per_s=620,
+        windows_per_s=1000,
         longest_window=10_240,
     ),
     ModelEntry(
@@ -250,7 +252,7 @@ BUILT_IN = (
         title="LITE",
         learning_rate=0.01,
         bf16=True,
-        windows_per_s=780,
+        windows_per_s=1200,
         longest_window=6000,
     ),
     ModelEntry(
@@ -261,7 +263,7 @@ BUILT_IN = (
         "bearingbench",
         title="FFT-Linear",
         learning_rate=0.002,
-        windows_per_s=70_000,
+        windows_per_s=34_000,
         longest_window=262_144,
         developed_on=("cwru",),
     ),

@@ -8,6 +8,7 @@ from matplotlib.image import imread
 import bearingbench as bb
 from bearingbench.analysis.published import read_published
 from bearingbench.base import plot_style
+from bearingbench.protocols.schema import Recipe
 from bearingbench.published import regenerate
 from bearingbench.running.request import plan_leaderboard
 from bearingbench.running.runner import Runner, RunnerOptions
@@ -24,7 +25,11 @@ def test_every_record_opens_whole_and_is_of_todays_models():
             "utf-8"
         )
         assert run.spec.digest() == run.id
-        assert run.spec.model_version == model_entry(run.spec.model).version
+        entry = model_entry(run.spec.model)
+        if run.spec.setting.recipe.selection == Recipe().selection:
+            assert run.spec.model_version == entry.version
+        else:
+            assert run.spec.model_version in (entry.version, *entry.earlier_versions)
         assert run.spec.setting.pipeline_version == PIPELINE_VERSION
 
 
