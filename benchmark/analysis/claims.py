@@ -15,7 +15,7 @@ from bearingbench.protocols.registry import load_protocol
 from bearingbench.protocols.schema import Protocol, parse_snr
 from bearingbench.records import describe
 from bearingbench.records.schema import PLAIN
-from bearingbench.zoo.catalog import BUILT_IN
+from bearingbench.zoo.catalog import EARLIER_VERSIONS
 
 CLOSE_POINTS = 1.0  # of accuracy
 CLOSE_SHARE = 0.1  # of a count
@@ -102,10 +102,7 @@ def _objections(comparison: Comparison, row: Row, protocol: Protocol, snrs: Sequ
 
 def _model_objections(row: Row) -> list[str]:
     run = row.runs[0]
-    is_earlier = any(
-        entry.name == run.spec.model and run.spec.model_version in entry.earlier_versions
-        for entry in BUILT_IN
-    )
+    is_earlier = (run.spec.model, run.spec.model_version) in EARLIER_VERSIONS
     return ["reconstructed model"] * (run.model.fidelity == "reconstruction") + ["earlier model"] * is_earlier
 
 

@@ -16,6 +16,8 @@ from torch import Tensor
 
 from bearingbench.nn import simd
 
+PRODUCTS_PER_THREAD = 4_000_000  # the fewest that repay waking one
+
 # numba notices edits only to a kernel's own file, so this goes into the name of each cached kernel.
 _SHARED_CODE = hashlib.sha256(Path(simd.__file__).read_bytes() + Path(__file__).read_bytes()).hexdigest()[:8]
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_int64)

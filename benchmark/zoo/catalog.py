@@ -299,3 +299,10 @@ BUILT_IN = (
         needs=("rpm", "orders"),
     ),
 )
+
+# The options that build each earlier version, by model and version.
+EARLIER_VERSIONS = {
+    (entry.name, version): options
+    for entry in BUILT_IN
+    for version, options in entry.earlier_versions.items()
+}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from bearingbench.base.errors import UserError, unknown_name
-from bearingbench.zoo.catalog import BUILT_IN
+from bearingbench.zoo.catalog import EARLIER_VERSIONS
 from bearingbench.zoo.entry import InputSpec, ModelEntry
 from bearingbench.zoo.registry import model_entry
 
@@ -114,7 +114,6 @@ def resolve_options(entry: ModelEntry, options: Mapping[str, Any]) -> dict[str, 
 
 def options_today(model: str, version: str, options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that now build the network of a stored run. A plug-in need not be loaded."""
-    for entry in BUILT_IN:
-        if entry.name == model and version in entry.earlier_versions:
-            return resolve_options(entry, {**entry.earlier_versions[version], **options})
+    if (model, version) in EARLIER_VERSIONS:
+        return resolve_options(model_entry(model), {**EARLIER_VERSIONS[model, version], **options})
     return dict(options)

@@ -7,12 +7,11 @@ from numpy import ndarray
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from bearingbench.nn.launch import Kernel, floats, parts_for, share
+from bearingbench.nn.launch import PRODUCTS_PER_THREAD, Kernel, floats, parts_for, share
 from bearingbench.nn.simd import LANES, ROWS, add_outer, helper, load, store, zero_tile
 from bearingbench.nn.untracked import applied
 
 BLOCK = 128  # terms of a sum that are taken at once, so that their factors stay in the cache
-PRODUCTS_PER_THREAD = 4_000_000  # the fewest that repay waking one
 
 
 @helper

@@ -14,7 +14,7 @@ from numpy import ndarray
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from bearingbench.nn.launch import Kernel, floats, parts_for, share
+from bearingbench.nn.launch import PRODUCTS_PER_THREAD, Kernel, floats, parts_for, share
 from bearingbench.nn.simd import (
     HAS_BFLOAT16,
     LANES,
@@ -32,7 +32,6 @@ from bearingbench.nn.simd import (
 from bearingbench.nn.untracked import applied
 from bearingbench.proposed.kernels.precision import stored
 
-PRODUCTS_PER_THREAD = 4_000_000  # the fewest that repay waking one
 _NO_SHIFTS = np.empty((0, 0), np.float32)
 
 
