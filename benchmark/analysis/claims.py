@@ -14,11 +14,12 @@ from bearingbench.base import wording
 from bearingbench.protocols.registry import load_protocol
 from bearingbench.protocols.schema import Protocol, parse_snr
 from bearingbench.records import describe
-from bearingbench.records.schema import PLAIN
+from bearingbench.records.schema import PLAIN, DataFacts
 from bearingbench.zoo.catalog import EARLIER_VERSIONS
 
 CLOSE_POINTS = 1.0  # of accuracy
 CLOSE_SHARE = 0.1  # of a count
+MOST_MISSING = 0.1  # the share of recordings without which a verdict is still given, as partial
 RULE = (
     f"An accuracy is reproduced if ours is within {CLOSE_POINTS:g} point of it or, from "
     f"{MIN_REPEATS_TO_TEST} seeds up, our 95% interval holds it; a count, if ours is within "
@@ -70,6 +71,12 @@ class ClaimCheck:
     close: bool = False
     seeds: int | None = None
     objections: list[str] = field(default_factory=list)
+    partial: str = ""  # what ours was measured on, where a few recordings were missing
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why the verdict is withheld or partial."""
+        return self.objections + [self.partial] * bool(self.partial)
 
     @property
     def verdict(self) -> str:
@@ -77,11 +84,17 @@ class ClaimCheck:
             return "not run"
         if self.objections:
             return "not comparable"
-        return "reproduced" if self.close else "higher" if self.ours > self.paper else "lower"
+        verdict = "reproduced" if self.close else "higher" if self.ours > self.paper else "lower"
+        return f"{verdict} (partial)" if self.partial else verdict
+
+
+def _partial(data: DataFacts) -> str:
+    found = len(data.recordings)
+    return f"on {found} of {found + len(data.missing)} recordings" if data.missing else ""
 
 
 def _objections(comparison: Comparison, row: Row, protocol: Protocol, snrs: Sequence[float]) -> list[str]:
-    setting, noise = comparison.setting, comparison.setting.train_noise
+    setting, noise, data = comparison.setting, comparison.setting.train_noise, comparison.data
     as_published = (
         (setting.protocol_version, setting.window, setting.recipe)
         == (protocol.version, protocol.window, protocol.recipe)
@@ -91,7 +104,7 @@ def _objections(comparison: Comparison, row: Row, protocol: Protocol, snrs: Sequ
     )
     faults = {
         "other budget": setting.budget != "full",
-        "partial data": bool(comparison.data.missing),
+        "too many recordings missing": len(data.missing) > MOST_MISSING * len(data.recordings + data.missing),
         "changed protocol": not as_published,
         "failed runs": any(
             run.status == "failed" and run.spec.train_snr in (None, *snrs) for run in row.runs
@@ -108,6 +121,10 @@ def _model_objections(row: Row) -> list[str]:
 
 def _newest(row: Row) -> str:
     return max(run.created for run in row.runs)
+
+
+def _preference(objections: Sequence[str], row: Row) -> tuple[int, int, str]:
+    return -len(objections), -len(row.runs[0].data.missing), _newest(row)
 
 
 def _settings(claim: Claim) -> str:
@@ -148,10 +165,10 @@ def _accuracies(
                 and row.repeats(snrs)
             ]
             if candidates:  # never chosen by its score
-                objections, row = max(candidates, key=lambda pair: (-len(pair[0]), _newest(pair[1])))
+                objections, row = max(candidates, key=lambda pair: _preference(*pair))
                 ours = summarise([100 * score for score in row.sample("accuracy", snrs).values()])
                 margin = ours.margin if ours.margin and ours.n >= MIN_REPEATS_TO_TEST else 0
-                check.ours, check.seeds = ours.mean, ours.n
+                check.ours, check.seeds, check.partial = ours.mean, ours.n, _partial(row.runs[0].data)
                 check.close = round(abs(ours.mean - check.paper), DIGITS) <= max(CLOSE_POINTS, margin)
                 check.objections = objections + [section.caveat] * bool(
                     section.caveat and not claim.train_noise

@@ -56,7 +56,6 @@ def test_verdicts_against_91_8(scores, verdict):
     [
         ({"on": as_in("lai2025-cwru", budget="quick", budget_windows=50_000)}, "other budget"),
         ({"on": as_in("lai2025-cwru", window=2048)}, "changed protocol"),
-        ({"data": {"missing": ("98.mat",)}}, "partial data"),
         ({"facts": {"fidelity": "reconstruction"}}, "reconstructed model"),
         ({"model_version": "1"}, "earlier model"),
     ],
@@ -64,6 +63,30 @@ def test_verdicts_against_91_8(scores, verdict):
 def test_an_equal_score_under_other_conditions_is_not_comparable(more, reason):
     found = line(lai([0.918], **more), "mom-masa-lstm", "at -6 dB")
     assert (found["verdict"], found["reasons"]) == ("not comparable", reason)
+
+
+def lacking(count):
+    names = tuple(f"{number}.mat" for number in range(40))
+    return {"recordings": names[count:], "missing": names[:count]}
+
+
+@pytest.mark.parametrize(
+    ("score", "missing", "verdict", "reasons"),
+    [
+        (0.918, 2, "reproduced (partial)", "on 38 of 40 recordings"),
+        (0.85, 4, "lower (partial)", "on 36 of 40 recordings"),
+        (0.918, 5, "not comparable", "too many recordings missing; on 35 of 40 recordings"),
+    ],
+)
+def test_a_few_missing_recordings_make_a_verdict_partial(score, missing, verdict, reasons):
+    found = line(lai([score], data=lacking(missing)), "mom-masa-lstm", "at -6 dB")
+    assert (found["verdict"], found["reasons"]) == (verdict, reasons)
+
+
+def test_the_run_on_all_recordings_is_preferred_whatever_its_score():
+    whole, partial = lai([0.5]), lai([0.918], on=as_in("lai2025-cwru", fingerprint="few"), data=lacking(2))
+    newer = [run.model_copy(update={"created": "2999-01-01T00:00:00+00:00"}) for run in partial]
+    assert line(whole + newer, "mom-masa-lstm", "at -6 dB")["verdict"] == "lower"
 
 
 def test_a_namesake_of_the_protocol_on_other_recordings_is_not_comparable():

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from string import ascii_lowercase
 
 from more_itertools import map_reduce
 
@@ -27,8 +28,8 @@ def _table(section: ClaimGroup, checks: Sequence[ClaimCheck]) -> Table:
         command: f"{command} --models {','.join(dict.fromkeys(check.claim.model for check in group))}"
         for command, group in map_reduce(wanted, lambda check: check.command).items()
     }
-    reasons = list(dict.fromkeys(reason for check in checks for reason in check.objections))
-    letters = dict(zip(reasons, "abcdefghij", strict=False))
+    reasons = list(dict.fromkeys(reason for check in checks for reason in check.reasons))
+    letters = dict(zip(reasons, ascii_lowercase, strict=False))
     rows: list[list[Cell]] = []
     blocks: dict[int, str] = {}
     data = []
@@ -44,13 +45,13 @@ def _table(section: ClaimGroup, checks: Sequence[ClaimCheck]) -> Table:
                 Cell(_number(check.paper, check.unit)),
                 Cell() if check.ours is None else Cell(_number(check.ours, check.unit)),
                 Cell(str(check.seeds)) if check.seeds else Cell(),
-                Cell(check.verdict, marks="".join(sorted(letters[reason] for reason in check.objections))),
+                Cell(check.verdict, marks="".join(sorted(letters[reason] for reason in check.reasons))),
             ]
         )
         data.append(
             {"source": section.title, "protocol": section.protocol, "label": label, "model": claim.model}
             | {"figure": check.figure, "unit": check.unit, "paper": check.paper, "ours": check.ours}
-            | {"seeds": check.seeds, "verdict": check.verdict, "reasons": "; ".join(check.objections)}
+            | {"seeds": check.seeds, "verdict": check.verdict, "reasons": "; ".join(check.reasons)}
             | {"command": f"{check.command} --models {claim.model}"}
         )
     return Table(
