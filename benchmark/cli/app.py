@@ -9,11 +9,28 @@ import typer
 from bearingbench.running.options import OPTIONS, spelt_out
 
 app = typer.Typer(
-    help="Benchmark bearing fault diagnosis under noise.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # its boxes break words, and give a switch a value
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"bearingbench {version('bearingbench')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Benchmark bearing fault diagnosis under noise. To begin: bearingbench run demo"""
 
 
 def shared(name: str) -> Any:

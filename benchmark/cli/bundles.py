@@ -26,7 +26,7 @@ def bundle(
         list[str] | None, typer.Option(metavar="NAME", help="A plug-in's data file that is no recording.")
     ] = None,
 ) -> None:
-    """Write records and all that retrains them as one zip file, without recordings or absolute paths."""
+    """Pack records and all that retrains them. The zip file holds no recordings or absolute paths."""
     from bearingbench.api import bundles as api
 
     path = api.bundle(*folders or [], out=out, runs=runs, data=data, plugins=plugins, include=include)
@@ -67,7 +67,7 @@ def reproduce(
     workers: Annotated[int | None, shared("workers")] = None,
     quiet: Annotated[bool, shared("quiet")] = False,
 ) -> None:
-    """Check the data, retrain a bundle's runs, and compare each score. The status is 1 if any differs."""
+    """Retrain a bundle's runs, and compare each score. The exit status is 1 if any differs."""
     from bearingbench.api import bundles as api
     from bearingbench.bundles.verdicts import PASSING, rule
 

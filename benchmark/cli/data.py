@@ -18,7 +18,7 @@ DatasetName = Annotated[
 
 @data_app.command()
 def fetch(dataset: DatasetName, data: DataDir = None) -> None:
-    """Download the files that the protocols need and the copy lacks."""
+    """Download the files that the protocols need. Those that the copy has are skipped."""
     from bearingbench.protocols.datasets import check as checking
     from bearingbench.protocols.datasets import fetch as fetching
 
@@ -78,7 +78,9 @@ def check(dataset: DatasetName, data: DataDir = None) -> None:
 
 @command
 def audit(
-    protocol: Annotated[str, typer.Argument(help="A protocol's name, a TOML file or a manifest.")] = "demo",
+    protocol: Annotated[
+        str, typer.Argument(metavar="PROTOCOL", help="A name, TOML file or manifest.")
+    ] = "demo",
     **settings: Unpack[DataOptions],
 ) -> None:
     """Measure what a protocol's split leaks. The exit status is 2 if that refutes what it claims."""

@@ -9,17 +9,21 @@ import typer
 from bearingbench.base.files import DEFAULT_RUNS
 from bearingbench.cli.app import Plugins, Runs, app
 
-RUN_HELP = "An id from `list runs` or its first letters, or the path of a run's record or weights."
-
 
 @app.command()
 def export(
-    run: Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)],
+    run: Annotated[
+        str,
+        typer.Argument(
+            metavar="RUN",
+            help="An id from `list runs` or its first letters, or the path of a run's record or weights.",
+        ),
+    ],
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
     runs: Runs = DEFAULT_RUNS,
     plugins: Plugins = None,
 ) -> None:
-    """Write a trained network as an ONNX file that takes raw windows."""
+    """Write a trained network as an ONNX file. It takes raw windows."""
     from bearingbench.api import deploy as api
 
     print(api.export(run, out, runs=runs, plugins=plugins))
@@ -30,8 +34,8 @@ def diagnose(
     model: Annotated[
         str | None,
         typer.Argument(
-            metavar="[RUN_OR_ONNX]",
-            help=f"Leave it out for the shipped model. Or a file from `export`, or a run. {RUN_HELP}",
+            metavar="RUN_OR_ONNX",
+            help="A run, named as for `export`, or its ONNX file. Leave it out for the shipped model.",
         ),
     ] = None,
     recordings: Annotated[
@@ -75,7 +79,7 @@ def diagnose(
     runs: Runs = DEFAULT_RUNS,
     plugins: Plugins = None,
 ) -> None:
-    """Name the fault in recordings: from speed and bearing alone, or with a model that you trained."""
+    """Name the fault in recordings. Give the speed and bearing alone, or a model that you trained."""
     from bearingbench.api import deploy as api
 
     def show(report: api.Report) -> None:

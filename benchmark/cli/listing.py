@@ -93,7 +93,7 @@ def _runs(folder: Path) -> Rows:
 
 @command
 def list_(
-    subject: Annotated[Subject, typer.Argument(metavar="models|methods|protocols|datasets|studies|runs")],
+    subject: Annotated[Subject, typer.Argument(metavar="WHAT")],
     plugins: Plugins = None,
     **settings: Unpack[FolderOptions],
 ) -> None:

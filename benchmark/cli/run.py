@@ -86,7 +86,7 @@ def ui(
     port: Annotated[int, typer.Option(metavar="N", min=1, max=65535, help="On 127.0.0.1.")] = 5000,
     **settings: Unpack[FolderOptions],
 ) -> None:
-    """Serve MLflow's pages for the runs in a folder, on this machine only."""
+    """Serve MLflow's pages for a folder's runs. Only this machine can open them."""
     from bearingbench.records.store import Store
     from bearingbench.tracking.mlflow import Tracker
     from bearingbench.tracking.sqlite import sqlite_uri

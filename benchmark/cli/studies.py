@@ -35,7 +35,7 @@ def ablate(
     protocol: OtherProtocol = None,
     **settings: Unpack[RunnerOptions],
 ) -> None:
-    """Train a model's variants, and print each one's paired difference from the full model."""
+    """Measure what each part of a model gives. Each variant is set against the full model, in pairs."""
     from bearingbench.studies.ablation import run_ablation
 
     with runner_of(settings) as runner:
@@ -62,7 +62,7 @@ def sensitivity(
     ] = None,
     **settings: Unpack[RunnerOptions],
 ) -> None:
-    """Vary a model's options one at a time or jointly, and score each on validation windows."""
+    """Measure how much each option matters. They vary alone or jointly, scored on validation windows."""
     from bearingbench.studies.sensitivity import run_sensitivity
 
     with runner_of(settings) as runner:
@@ -80,7 +80,7 @@ def tune(
     trials: Annotated[int, typer.Option(metavar="N", help="For each model and fold.")] = DEFAULT_TRIALS,
     **settings: Unpack[RunnerOptions],
 ) -> None:
-    """Give every model the same search, train each winner on all seeds, and print the leaderboard."""
+    """Give every model the same search. Each winner is trained on all seeds, for a leaderboard."""
     from bearingbench.studies.tuning import run_tuning
 
     with runner_of(settings) as runner:

@@ -95,7 +95,7 @@ def report(
     plugins: Plugins = None,
     with_published: WithPublished = False,
 ) -> None:
-    """Write one HTML page of tables and figures, with each figure also as PDF and PNG.
+    """Write one HTML page of tables and figures. Each figure is also saved as PDF and PNG.
 
     Confusion matrices and features are drawn for --models, or else for the best model.
     """

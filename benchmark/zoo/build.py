@@ -106,7 +106,8 @@ def build(entry: ModelEntry, shape: InputSpec, options: Mapping[str, Any]) -> An
         with flags_restored():
             model = builder(**keywords)
     except (ValueError, TypeError, AssertionError, OSError) as error:
-        raise UserError(f"Cannot build {entry.name} with {keywords}: {error}") from error
+        given = ", ".join(f"{name}={value!r}" for name, value in keywords.items() if name != "class_names")
+        raise UserError(f"Cannot build {entry.name}{given and ' with '}{given}: {error}") from error
     if isinstance(model, nn.Module):
         vars(model)["input_shape"] = (shape.in_channels, shape.window)  # so that `profile(model)` knows it
         if any(map(nn.parameter.is_lazy, model.parameters())):

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+from importlib.metadata import version
 
 import pytest
 from small_runs import run_inline
@@ -50,6 +51,17 @@ def test_help_shows_runs_for_the_folder_of_records_and_out_for_what_is_produced(
         "bundle",
         "reproduce",
     }
+
+
+@pytest.mark.parametrize("group", [[], ["data"]])
+def test_each_command_has_a_whole_line_in_a_narrow_terminal(group):
+    text = CliRunner().invoke(app, [*group, "--help"], terminal_width=78).output
+    lines = text.partition("Commands:\n")[2].splitlines()
+    assert lines and all(line.endswith(".") and "..." not in line for line in lines)
+
+
+def test_the_version_is_the_installed_one():
+    assert output("--version") == f"bearingbench {version('bearingbench')}\n"
 
 
 def test_help_names_a_new_choice_by_itself(monkeypatch):
