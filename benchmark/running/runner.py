@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 from importlib.util import find_spec
@@ -150,8 +150,13 @@ class Runner:
         """How many of that many runs go at once."""
         return min(planned_runs, self._executor.slots(self.device, self.threads))
 
-    def complete(self, planned: Sequence[PlannedRun]) -> list[RunRecord]:
-        """Do whatever the store lacks of these runs. Returns a record for each, finished or failed."""
+    def complete(
+        self, planned: Sequence[PlannedRun], accepted: Callable[[], None] = lambda: None
+    ) -> list[RunRecord]:
+        """Do whatever the store lacks of these runs. Returns a record for each, finished or failed.
+
+        `accepted` is called once no model can be refused any more, before the first training.
+        """
         runs = {run.id: run for run in planned}
         records = {run_id: record for run_id in runs if (record := self.store.get(RunRecord, run_id))}
         pending = [run for run in runs.values() if not is_complete(run, records.get(run.id))]
@@ -171,13 +176,14 @@ class Runner:
             code for run in planned for code in (run.job.model, run.job.method, *run.job.noise_plugins)
         )
         if pending:
+            accepted()
             records |= self._perform(pending, slots, threads)
         self._measure_costs([run for run in runs.values() if records[run.id].evaluations])
         return [store_marks(run, records[run.id], self.store) for run in planned]
 
-    def results(self, planned: Sequence[PlannedRun]) -> Results:
+    def results(self, planned: Sequence[PlannedRun], accepted: Callable[[], None] = lambda: None) -> Results:
         """Complete these runs. Returns them with only the scores that were asked for, and the costs."""
-        pairs = zip(planned, self.complete(planned), strict=True)
+        pairs = zip(planned, self.complete(planned, accepted), strict=True)
         results = Results([record.with_scores(run.job.noise_levels) for run, record in pairs])
         results.costs = self.store.read_all(CostRecord, results.damaged)
         return results

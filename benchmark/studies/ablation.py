@@ -1,5 +1,6 @@
 """An ablation: the full model and its variants, on the same seeds, folds and test noise."""
 
+from collections.abc import Set
 from pathlib import Path
 
 from bearingbench.base.errors import UserError
@@ -43,16 +44,8 @@ def run_ablation(runner: Runner, source: str | Path, protocol: str | Path | None
             "Give a variant options or a train_noise that the reference does not have."
         )
 
-    runs = list({run.id: run for plan in plans for run in plan}.values())
-    results = runner.results(runs)
-    failed = {record.id for record in results.runs if record.error}
-    record = StudyRecord(
-        id=digest(study.name, networks),
-        created=now(),
-        name=study.name,
-        kind="ablation",
-        description=described(study.description, base),
-        variants=tuple(
+    def record(failed: Set[str] = frozenset()) -> StudyRecord:
+        variants = tuple(
             Variant(
                 label=row.label,
                 model=study.model,
@@ -61,8 +54,20 @@ def run_ablation(runner: Runner, source: str | Path, protocol: str | Path | None
                 state="failed" if any(run.id in failed for run in plan) else "complete",
             )
             for row, plan in zip(rows, plans, strict=True)
-        ),
-    )
-    keep(record, runner.store)
-    results.studies = [record]
+        )
+        return StudyRecord(
+            id=digest(study.name, networks),
+            created=now(),
+            name=study.name,
+            kind="ablation",
+            description=described(study.description, base),
+            variants=variants,
+        )
+
+    runs = list({run.id: run for plan in plans for run in plan}.values())
+    # Stored before the training too, or an interrupted study's variants would stand in leaderboards.
+    results = runner.results(runs, accepted=lambda: keep(record(), runner.store))
+    finished = record({run.id for run in results.runs if run.error})
+    keep(finished, runner.store)
+    results.studies = [finished]
     return results

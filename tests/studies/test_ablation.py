@@ -7,6 +7,7 @@ from bearingbench.api.studies import ablate
 from bearingbench.base.errors import UserError
 from bearingbench.records.store import read_results
 from bearingbench.reports.tables.studies import study_tables
+from bearingbench.running.runner import Runner
 
 STUDY = """
 model = "net"
@@ -34,6 +35,26 @@ def test_the_full_model_is_the_leaderboards_and_differences_are_paired(write_stu
     (table,) = study_tables(read_results([out]))
     differences = {row["label"]: row["difference_mean"] for row in table.data}
     assert differences["blind & clean"] == pytest.approx(0.5 - means["full model"])
+
+
+def test_an_interrupted_study_keeps_its_variants_out_of_leaderboards(write_study, out, monkeypatch):
+    perform = Runner._perform
+
+    def all_but_the_last(self, runs, *more):
+        perform(self, runs[:-1], *more)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Runner, "_perform", all_but_the_last)
+    with pytest.raises(KeyboardInterrupt):
+        ablate(write_study(STUDY), runs=out, **INLINE)
+    results = read_results([out])
+    assert [row.label for comparison in make_comparisons(results) for row in comparison.rows] == ["net"]
+    (table,) = study_tables(results)
+    assert {line["label"]: line["runs"] for line in table.data} == {
+        "full model": 2,
+        "wide": 2,
+        "blind & clean": 1,
+    }
 
 
 def test_more_seeds_extend_a_study_and_fewer_do_not_shrink_it(write_study, out):
