@@ -1,12 +1,13 @@
 """The published runs, set beside a user's wherever the two are comparable."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import bearingbench.published
 from bearingbench.analysis.comparisons import Comparison, costs_by_key, make_comparison, make_comparisons
 from bearingbench.analysis.rows import code_versions
+from bearingbench.analysis.studies import StudyComparison, study_comparisons
 from bearingbench.records import describe
 from bearingbench.records.store import Results, read
 
@@ -15,6 +16,18 @@ FOLDER = Path(bearingbench.published.__file__).parent
 
 def read_published() -> Results:
     return read([FOLDER]) if (FOLDER / "records").is_dir() else Results()
+
+
+def alone(published: Results, protocols: Collection[str]) -> tuple[list[Comparison], list[StudyComparison]]:
+    """The published comparisons and studies of these protocols."""
+    results = replace(
+        published, runs=[run for run in published.runs if run.spec.setting.protocol in protocols]
+    )
+    comparisons, studies = make_comparisons(results), study_comparisons(results)
+    for comparison in (*comparisons, *(study.comparison for study in studies)):
+        for row in comparison.rows:
+            row.published = True
+    return comparisons, studies
 
 
 def _why_not(comparison: Comparison, published: Sequence[Comparison]) -> str:

@@ -87,7 +87,7 @@ def ui(
     **settings: Unpack[FolderOptions],
 ) -> None:
     """Serve MLflow's pages for a folder's runs. Only this machine can open them."""
-    from bearingbench.records.store import Store
+    from bearingbench.records.store import Store, no_records
     from bearingbench.tracking.mlflow import Tracker
     from bearingbench.tracking.sqlite import sqlite_uri
 
@@ -99,7 +99,7 @@ def ui(
     tracker = Tracker(Store(folder))
     tracker.catch_up()
     if not tracker.database.exists():
-        raise UserError(f"No runs in {folder}. Name the folder of records with --runs.")
+        raise no_records(folder)
     print(f"MLflow is at http://127.0.0.1:{port}{tracker.runs_page()} (Ctrl-C stops it).", flush=True)
     os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")  # spares several idle processes
     os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")  # or some pages fetch it from GitHub

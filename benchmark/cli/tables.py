@@ -38,7 +38,10 @@ Models = Annotated[
     typer.Option(metavar="A,B", help="Only the rows of these models or labels, in this order."),
 ]
 WithPublished = Annotated[
-    bool, typer.Option("--with-published", help="Add the published runs that are comparable with yours.")
+    bool,
+    typer.Option(
+        "--with-published", help="Add the published runs: beside yours, or alone where you have none."
+    ),
 ]
 
 

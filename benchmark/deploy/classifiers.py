@@ -14,7 +14,7 @@ from bearingbench.dsp.familiarity import Familiarity
 from bearingbench.plugins.loading import Plugins, load_plugins
 from bearingbench.protocols.noise import standardise
 from bearingbench.records.schema import Record, RunRecord
-from bearingbench.records.store import Store
+from bearingbench.records.store import Store, no_records
 
 if TYPE_CHECKING:
     from torch import nn
@@ -133,7 +133,7 @@ def _locate(name: str | Path, folder: str | Path) -> tuple[RunRecord, Store]:
         )
     store = Store(folder)
     if not store.path(RunRecord, str(name)).parent.is_dir():
-        raise UserError(f"No runs in {folder}. Give --runs the folder that `run` wrote to.")
+        raise no_records(store.folder)
     return store.find_run(str(name)), store
 
 

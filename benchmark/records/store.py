@@ -39,6 +39,10 @@ class DamagedRecord(UserError):
     """A record that cannot be read."""
 
 
+def no_records(folder: Path) -> UserError:
+    return UserError(f"No records in {folder}/. `bearingbench run` makes some; --runs names another folder.")
+
+
 def _rescored(score: Evaluation) -> Evaluation:
     if all(map(any, score.confusion)):
         return score
@@ -196,9 +200,7 @@ def read_results(folders: Iterable[str | Path]) -> Results:
     runs: list[tuple[RunRecord, Store]] = []
     for store in map(Store, folders):
         if not any((store.folder / name).is_dir() for name in FOLDERS.values()):
-            raise UserError(
-                f"No records in {store.folder}. Name the folder that `run` wrote to, with --runs."
-            )
+            raise no_records(store.folder)
         runs += [(run, store) for run in store.read_all(RunRecord, results.damaged)]
         results.costs += store.read_all(CostRecord, results.damaged)
         results.studies += store.read_all(StudyRecord, results.damaged)

@@ -16,6 +16,7 @@ from bearingbench.analysis.ranks import rankings
 from bearingbench.analysis.studies import StudyComparison, study_comparisons
 from bearingbench.base import wording
 from bearingbench.base.errors import UserError, unknown_name
+from bearingbench.base.files import DEFAULT_RUNS
 from bearingbench.base.hashing import digest
 from bearingbench.records import describe
 from bearingbench.records.store import Results, read
@@ -89,6 +90,18 @@ class Selection:
         return [(ranks, self.view(*ranks.group.comparisons)) for ranks in ranked]
 
 
+def _protocols(results: Results) -> set[str]:
+    return {run.spec.setting.protocol for run in results.runs}
+
+
+def _with_published(results: Results, asked: Sequence[str]) -> tuple[list[Comparison], list[StudyComparison]]:
+    """The published runs also stand alone: where the user has no runs, or none on a protocol asked for."""
+    theirs = published.read_published()
+    lacking = set(asked) - _protocols(results) if results.runs else _protocols(theirs)
+    comparisons, studies = published.alone(theirs, lacking)
+    return published.with_published(results, theirs) + comparisons, study_comparisons(results) + studies
+
+
 def select(
     folders: Sequence[str | Path],
     protocols: Sequence[str],
@@ -102,13 +115,12 @@ def select(
         measure_of(metric)  # refuses an unknown name
     if spread not in captions.SPREADS:
         raise unknown_name("spread", spread, captions.SPREADS)
-    results = read(folders)
-    comparisons = (
-        published.with_published(results, published.read_published())
+    results = Results() if with_published and not (folders or DEFAULT_RUNS.exists()) else read(folders)
+    comparisons, studies = (
+        _with_published(results, protocols)
         if with_published
-        else make_comparisons(results)
+        else (make_comparisons(results), study_comparisons(results))
     )
-    studies = study_comparisons(results)
     known = {
         comparison.setting.protocol for comparison in (*comparisons, *(study.comparison for study in studies))
     }

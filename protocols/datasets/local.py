@@ -96,8 +96,9 @@ class DatasetCopy:
                 f"The manifest names files that do not exist: {listed(missing, 10)}. "
                 f"Paths are relative to the manifest's folder."
             )
+        which = f": {listed(missing)}" * (len(missing) < len(self.specs))
         return MissingData(
-            f"{self.folder} lacks {len(missing):,} of {len(self.specs):,} recordings: {listed(missing)}. "
+            f"{self.folder} lacks {len(missing):,} of {len(self.specs):,} recordings{which}. "
             f"Run 'bearingbench data fetch {self.dataset.name}', put copies from {self.dataset.homepage} "
             f"there, or point --data at your copy."
         )

@@ -5,6 +5,7 @@ import pytest
 
 from bearingbench.analysis import published
 from bearingbench.api import reports
+from bearingbench.base.errors import UserError
 from bearingbench.records.store import Results
 from bearingbench.reports.tables.leaderboard import leaderboard
 
@@ -75,6 +76,20 @@ def test_the_packages_folder_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr(published, "FOLDER", made.saved(PUBLISHED, tmp_path / "published"))
     mine = made.saved(Results(made.seeds("mine", [0.7])), tmp_path / "runs")
     assert "wdcnn" in reports.tables(mine, with_published=True) and "wdcnn" not in reports.tables(mine)
+
+
+def test_published_runs_stand_alone_where_the_user_has_none(tmp_path, monkeypatch):
+    monkeypatch.setattr(published, "FOLDER", made.saved(PUBLISHED, tmp_path / "published"))
+    monkeypatch.chdir(tmp_path)
+    alone = reports.tables(with_published=True)
+    assert "wdcnn" in alone and "From the published records" in alone
+    assert "wdcnn" in reports.report(with_published=True, models="wdcnn").read_text("utf-8").lower()
+    with pytest.raises(UserError, match="No records in"):
+        reports.tables("mistyped", with_published=True)
+
+    made.saved(Results(made.seeds("mine", [0.7], on=made.setting("other-time"))), tmp_path / "runs")
+    assert "wdcnn" not in reports.tables(with_published=True)
+    assert reports.tables(with_published=True, protocol="rig-time") == alone
 
 
 def test_nobody_is_told_to_rescore_published_runs():

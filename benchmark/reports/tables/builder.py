@@ -197,11 +197,9 @@ class TableBuilder:
                 facts["timing_pass"] = timing and timing.timing_pass
         if any(map(self.comparison.in_another_pass, self.rows)):
             self.footnotes["e"] = ANOTHER_PASS
-            self.advice.append(f"To time all rows of {self.comparison.title} together: {self.retiming()}")
-
-    def retiming(self) -> str:
-        published = any(row.published for row in self.rows)
-        return "bearingbench profile --runs DIR" + " --with-published" * published
+            published = any(row.published for row in self.rows)
+            command = "bearingbench profile --runs DIR" + " --with-published" * published
+            self.advice.append(f"To time all rows of {self.comparison.title} together: {command}")
 
     def data(self) -> list[dict[str, Any]]:
         return [

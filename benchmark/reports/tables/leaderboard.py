@@ -1,7 +1,6 @@
 """The tables of one comparison: model by SNR, by machine, by metric, by class, and cost."""
 
 from collections.abc import Sequence
-from importlib.util import find_spec
 
 from bearingbench.analysis.comparisons import Comparison, headline_metric, make_comparisons
 from bearingbench.analysis.measures import class_measure, measure_of
@@ -108,8 +107,6 @@ def cost_table(comparison: Comparison, metric: str, spread: str = "sd") -> Table
     builder.add_scores(Column(f"{measure_of(metric).title}, %"), metric, comparison.shared_snrs, "mean")
     has_onnx = any(comparison.cost_of(row, "onnx_latency_ms") for row in comparison.rows)
     builder.add_costs(*(name for name in COST_HEADINGS if has_onnx or name != "onnx_latency_ms"))
-    if not has_onnx and find_spec("onnxruntime"):
-        builder.advice.append(f"To add ONNX Runtime's latency: {builder.retiming()}")
     grid = describe.snr_list(comparison.shared_snrs)
     builder.notes.append(f"The score is the mean over {grid}. FLOPs are 2 × MACs, front end included.")
     return builder.table("cost", f"Cost on {comparison.title}")
