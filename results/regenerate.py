@@ -9,39 +9,29 @@ from pathlib import Path
 from bearingbench.api import reports
 from bearingbench.base import plot_style
 from bearingbench.base.files import write_atomically
-from bearingbench.protocols.schema import Recipe
 from bearingbench.published import pretrain
-from bearingbench.records.store import Store, read
+from bearingbench.published.front_table import front_table
+from bearingbench.records.store import read
 from bearingbench.reports.page import Report
 from bearingbench.reports.selection import select
 
 RESULTS = Path(__file__).parent
 README = RESULTS.parent / "README.md"
-HEADLINE = ("cwru-time", "hitsm-time")
+KINDS = "leaderboard,overview,noise,ranks,studies"
 README_TABLE = re.compile(r"(?<=<!-- make results -->\n).*?(?=<!-- end -->)", re.DOTALL)
-
-
-def _headline_table() -> str:
-    """The overview of the runs that have the default recipe, with its footnotes."""
-    with tempfile.TemporaryDirectory() as scratch:
-        for run in read([RESULTS]).runs:
-            if run.spec.setting.recipe == Recipe():
-                Store(scratch).put(run)
-        overview = reports.tables(scratch, format="markdown", kind="overview", protocol=HEADLINE)
-    _title, _caption, grid, notes = overview.split("\n\n")[:4]
-    return f"{grid}\n\n<sub>{notes.strip()}</sub>\n"
 
 
 def texts() -> dict[Path, str]:
     """Every generated text file, as it should be."""
+    table = front_table(read([RESULTS]))
     made = {
-        README: README_TABLE.sub(lambda _: _headline_table(), README.read_text(encoding="utf-8")),
+        README: README_TABLE.sub(lambda _: table, README.read_text(encoding="utf-8")),
         RESULTS / "claims.md": reports.claims(RESULTS, format="markdown"),
         **pretrain.card_texts(),
     }
     with tempfile.TemporaryDirectory() as scratch:
         for format in ("markdown", "latex"):
-            reports.tables(RESULTS, format=format, kind="leaderboard,overview,ranks,studies", out=scratch)
+            reports.tables(RESULTS, format=format, kind=KINDS, out=scratch)
         tables = Path(scratch).glob("[!.]*")
         return made | {RESULTS / "tables" / path.name: path.read_text(encoding="utf-8") for path in tables}
 

@@ -8,7 +8,6 @@ from matplotlib.image import imread
 import bearingbench as bb
 from bearingbench.analysis.published import read_published
 from bearingbench.base import plot_style
-from bearingbench.protocols.schema import Recipe
 from bearingbench.published import regenerate
 from bearingbench.running.request import plan_leaderboard
 from bearingbench.running.runner import Runner, RunnerOptions
@@ -25,11 +24,7 @@ def test_every_record_opens_whole_and_is_of_todays_models():
             "utf-8"
         )
         assert run.spec.digest() == run.id
-        entry = model_entry(run.spec.model)
-        if run.spec.setting.recipe.selection == Recipe().selection:
-            assert run.spec.model_version == entry.version
-        else:
-            assert run.spec.model_version in (entry.version, *entry.earlier_versions)
+        assert run.spec.model_version == model_entry(run.spec.model).version
         assert run.spec.setting.pipeline_version == PIPELINE_VERSION
 
 
@@ -57,7 +52,7 @@ def test_figures_are_not_stale(every):
     assert set((regenerate.RESULTS / "figures").iterdir()) == paths, "run `make results`"
 
 
-@pytest.mark.parametrize("protocol", regenerate.HEADLINE)
+@pytest.mark.parametrize("protocol", ["cwru-time", "hitsm-time", "cwru-condition", "machines"])
 def test_the_same_command_plans_a_published_run(real_data, protocol):
     runner = Runner(RunnerOptions(data=real_data, device="cpu", seeds=1))
     runs = plan_leaderboard(runner, [protocol], "wdcnn")
