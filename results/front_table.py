@@ -58,7 +58,7 @@ def front_table(results: Results) -> str:
         for label in shown
     ]
     # Best on a known machine first, below the models that cannot run there.
-    lines.sort(key=lambda line: -float(line[1].text.replace(MISSING, "inf")))
+    lines.sort(key=lambda line: [-float(cell.text.replace(MISSING, "inf")) for cell in line[1:4]])
     columns = [Column("Model", numeric=False), *map(Column, (*TESTS.values(), "Parameters", "Latency, ms"))]
     table = Table("front", "", "", columns, lines)
     table.footnotes = captions.footnotes(row for own in shown.values() for row in own)
