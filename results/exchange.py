@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from bearingbench.analysis.comparisons import costs_by_key
 from bearingbench.records.schema import Record, RunRecord, StudyRecord
 from bearingbench.records.store import Results, Store, read
 
@@ -29,8 +30,8 @@ def _publishable(published: Results, found: Results) -> Iterator[Record]:
             yield study
     runs = [run for run in found.runs if run.status == "finished" and run.id not in held_back]
     yield from runs
-    newest = {cost.cost_key: cost for cost in sorted(found.costs, key=lambda cost: cost.timing_pass)}
-    yield from (newest[key] for key in {run.cost_key for run in runs} & newest.keys())
+    costs = costs_by_key(found)
+    yield from (costs[key][0] for key in {run.cost_key for run in runs} & costs.keys())
 
 
 def exchange(published: Path, scratch: Path) -> None:

@@ -48,14 +48,13 @@ def front_table(results: Results) -> str:
         )
         builder.add_costs(*COSTS)
         costs = {row.label: line[1:] for row, line in zip(own, builder.cells, strict=True)} | costs
-    footnotes = {label: captions.footnotes(own) for label, own in shown.items()}
     lines = [
         [
-            Cell(label, marks="".join(footnotes[label])),
+            Cell(label, marks="".join(captions.footnotes(own))),
             *(column.get(label, Cell()) for column in scores),
             *costs[label],
         ]
-        for label in shown
+        for label, own in shown.items()
     ]
     # Best on a known machine first, below the models that cannot run there.
     lines.sort(key=lambda line: [-float(cell.text.replace(MISSING, "inf")) for cell in line[1:4]])
